@@ -1,0 +1,135 @@
+"""Choosing a loader for a source, and an aligner for a pair: the strongest claim wins."""
+
+from collections.abc import Collection, Sequence
+
+from mldiff._declarations import Aligner, Loader
+from mldiff._errors import InputError, PluginError
+from mldiff._registry import Provided, Registry
+from mldiff._sources import Claim, Source
+
+# Above every claim that a loader can make for itself.
+_CHOSEN_BY_USER = max(Claim) + 1
+
+
+class Claims:
+    """The loaders' claims on one source, each asked for once and only if it is needed."""
+
+    def __init__(self, registry: Registry, source: Source, preferred: Collection[str] = ()) -> None:
+        source.refuse_placeholder()
+        self.source = source
+        self._registry = registry
+        self._preferred = preferred
+        self._forced: str | None = None
+        self._strengths: dict[str, int] = {}
+        self._failures: list[PluginError] = []
+
+    def force(self, loader: str) -> None:
+        self._forced = loader
+
+    def strength(self, loader: Provided[Loader]) -> int:
+        name = loader.part.name
+        if self._forced:
+            return _CHOSEN_BY_USER if name == self._forced else 0
+        if name not in self._strengths:
+            self._strengths[name] = max(self._declared(loader.part), self._asked(loader))
+        return _CHOSEN_BY_USER if self._strengths[name] and name in self._preferred else self._strengths[name]
+
+    def strongest(self, kinds: Collection[str] | None = None) -> tuple[int, list[Provided[Loader]]]:
+        """The highest strength among the loaders of these kinds, and those that have it."""
+        loaders = [
+            found for found in self._registry.loaders.values() if kinds is None or found.part.kind in kinds
+        ]
+        best = max(map(self.strength, loaders), default=0)
+        return best, [loader for loader in loaders if best and self.strength(loader) == best]
+
+    def winner(self, kinds: Sequence[str]) -> Provided[Loader]:
+        _, loaders = self.strongest(kinds)
+        if len(loaders) > 1:
+            names = " and ".join(sorted(repr(loader.part.name) for loader in loaders))
+            raise InputError(f"{self.source.name}: the loaders {names} both claim it; choose with --loader")
+        if not loaders:
+            self.raise_failure()
+            expected = " or ".join(kinds)
+            raise InputError(
+                f"{self.source.name}: expected {expected}, but {self.guess()}{self._registry.absentees()}"
+            )
+        return loaders[0]
+
+    def guess(self) -> str:
+        """What the source seems to be, as a clause for a message."""
+        strength, loaders = self.strongest()
+        if strength > Claim.FALLBACK:
+            return "it looks like " + " or ".join(sorted({loader.part.kind for loader in loaders}))
+        if self.source.scheme:
+            return f"there is no such file, and no loader takes this '{self.source.scheme}:' name"
+        return "no loader recognises it"
+
+    def raise_failure(self) -> None:
+        """A loader that failed to claim matters only when no other is left."""
+        if self._failures:
+            raise self._failures[0]
+
+    def _declared(self, loader: Loader) -> int:
+        if self.source.scheme:
+            return Claim.SCHEME if self.source.scheme in loader.schemes else 0
+        path = self.source.path
+        return Claim.SUFFIX if path and path.name.lower().endswith(loader.suffixes) else 0
+
+    def _asked(self, loader: Provided[Loader]) -> int:
+        try:
+            claim = self._registry.call(
+                "mldiff_claim", loader.owner, loader=loader.part.name, source=self.source
+            )
+            if claim is None or isinstance(claim, Claim):
+                return claim or 0
+            raise PluginError(
+                f"{loader.owner.label} returned {type(claim).__name__} from mldiff_claim, not a Claim"
+            )
+        except (PluginError, InputError) as error:
+            self._failures.append(PluginError(str(error)) if isinstance(error, InputError) else error)
+            return 0
+
+
+def claim_inputs(registry: Registry, sources: Sequence[Source], loader_names: Sequence[str]) -> list[Claims]:
+    """Apply `--loader`: two names go to A and B; one goes where it has a claim, or to both if it has none."""
+    named = [registry.find(registry.loaders, "loader", name) for name in loader_names]
+    if len(named) > len(sources):
+        raise InputError("--loader is given more often than there are inputs")
+    claims = [Claims(registry, source, loader_names) for source in sources]
+    if len(named) == 2:
+        for side, name in zip(claims, loader_names, strict=True):
+            side.force(name)
+    elif named and not any(side.strength(named[0]) for side in claims):
+        for side in claims:
+            side.force(loader_names[0])
+    return claims
+
+
+def best_aligners(registry: Registry, claims: Sequence[Claims]) -> list[Provided[Aligner]]:
+    """The automatic aligners whose loaders claim the inputs most strongly, weakest input first."""
+    scores = {
+        name: sorted(side.strongest(found.part.kinds)[0] for side in claims)
+        for name, found in registry.aligners.items()
+        if found.part.automatic and (len(claims) == 2 or found.part.one_input)
+    }
+    best = max(scores.values(), default=[0])
+    return [registry.aligners[name] for name, score in scores.items() if score == best and best[0]]
+
+
+def pick_aligner(registry: Registry, claims: Sequence[Claims]) -> Provided[Aligner]:
+    aligners = best_aligners(registry, claims)
+    if len(aligners) == 1:
+        return aligners[0]
+    names = " and ".join(side.source.name for side in claims)
+    if aligners:
+        commands = " or ".join(sorted(f"'mldiff {found.part.name}'" for found in aligners))
+        raise InputError(f"{names}: more than one comparison fits; choose {commands}")
+    for side in claims:
+        side.raise_failure()
+    if len(claims) == 1:
+        commands = " or ".join(
+            f"'mldiff {name}'" for name, found in registry.aligners.items() if found.part.one_input
+        )
+        raise InputError(f"{names}: give a second input to compare it with, or use {commands}")
+    guesses = " with ".join(f"{side.source.name} ({side.guess()})" for side in claims)
+    raise InputError(f"cannot compare {guesses}; 'mldiff --help' lists the comparisons{registry.absentees()}")

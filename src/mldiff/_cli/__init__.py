@@ -1,0 +1,59 @@
+"""The command line. Exit status: 0 for `same`, 1 for `different`, 2 for `inconclusive` or any error."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from mldiff._cli.group import MainGroup
+from mldiff._cli.messages import tell
+from mldiff._cli.parameters import host_parameters
+from mldiff._errors import MldiffError, describe_exception
+from mldiff._host import Host
+
+_ERROR = 2
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    status = run(sys.argv[1:] if arguments is None else arguments)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Otherwise Python flushes again at exit, and reports the closed pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    # The commands come from the plugins, so the options that shape the host are read first.
+    peek = click.Command(
+        None,
+        params=host_parameters(exposed=True),
+        add_help_option=False,
+        context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+    )
+    settings = peek.make_context(None, list(arguments), resilient_parsing=True).params
+    debug = bool(settings["debug"])
+    try:
+        host = Host(disable=settings["disable_plugin"] or (), debug=debug, standalone=True)
+        return int(MainGroup(host, debug).main(list(arguments), "mldiff", standalone_mode=False) or 0)
+    except (click.Abort, KeyboardInterrupt):
+        tell("interrupted")
+        return _INTERRUPTED
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        tell(error.format_message())
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        tell(
+            str(error)
+            if isinstance(error, MldiffError)
+            else f"{describe_exception(error)} (--debug shows where)"
+        )
+    return _ERROR

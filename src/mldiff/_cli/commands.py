@@ -1,0 +1,117 @@
+"""The host's own small commands: `render`, `plugins` and `demo`."""
+
+import traceback
+from pathlib import Path
+
+import attrs
+import click
+
+from mldiff._cli.comparing import examples
+from mldiff._cli.messages import printable, tell
+from mldiff._cli.outputs import plan_outputs, write_outputs
+from mldiff._cli.parameters import SOURCE, host_parameters, output_parameters
+from mldiff._cli.requirements import exit_status
+from mldiff._errors import InputError
+from mldiff._examples import run_example
+from mldiff._host import Host
+from mldiff._registry import PluginRecord
+
+
+def render_command(host: Host) -> click.Command:
+    @click.pass_context
+    def render(context: click.Context, /, report: str, **_: object) -> int:
+        outputs = plan_outputs(host, context, [report])
+        saved = host.read_report(report)
+        write_outputs(saved, outputs)
+        return exit_status(saved)
+
+    return click.Command(
+        "render",
+        callback=render,
+        params=[
+            click.Argument(["report"], type=SOURCE, metavar="REPORT.json"),
+            *output_parameters(host.formats),
+            *host_parameters(),
+        ],
+        help="Render a saved JSON report again.\n\nIt needs neither the inputs nor the aligner, "
+        "and exits with the status of the report's verdict.",
+        epilog=examples(
+            ["mldiff render report.json -o report.html", "mldiff render report.json --limit all"]
+        ),
+    )
+
+
+def plugins_command(host: Host, debug: bool) -> click.Command:
+    def list_plugins() -> int:
+        for record in host.plugins:
+            click.echo("\n".join(map(printable, _plugin_lines(record))))
+            if debug and record.error:
+                traceback.print_exception(record.error)
+        return 0
+
+    return click.Command(
+        "plugins",
+        callback=list_plugins,
+        params=host_parameters(),
+        help="List the plugins, their state and what they provide.",
+        epilog=examples(
+            ["mldiff plugins", "mldiff plugins --debug    # with the traceback of each broken one"]
+        ),
+    )
+
+
+def _plugin_lines(record: PluginRecord) -> list[str]:
+    provides = record.provides
+    lines = [
+        f"{record.name} ({record.origin}): {record.state}" + (f": {record.reason}" if record.reason else "")
+    ]
+    for noun, parts in (
+        ("aligner", provides.aligners),
+        ("loader", provides.loaders),
+        ("format", provides.formats),
+    ):
+        for part in parts:
+            summary = part.help.partition("\n")[0].rstrip(".")
+            lines.append(f"  {noun:<8} {part.name:<18} {summary}".rstrip())
+    return lines
+
+
+def demo_command(host: Host) -> click.Command:
+    @click.pass_context
+    def demo(context: click.Context, /, names: tuple[str, ...], **_: object) -> int:
+        chosen = [host.aligner(name) for name in names] or [known for known in host.aligners if known.example]
+        outputs = plan_outputs(host, context)
+        failed = False
+        for index, aligner in enumerate(chosen):
+            try:
+                report = run_example(host, aligner)
+            except InputError as error:
+                tell(f"the example of {aligner.name}: {error}")
+                failed = True
+                continue
+            if len(chosen) == 1:
+                write_outputs(report, outputs)
+            else:
+                for output in outputs:
+                    if output.path == "-" and index:
+                        click.echo()
+                    attrs.evolve(output, path=_named_after(output.path, aligner.name)).write(report)
+            failed |= report.verdict == "inconclusive"
+        return 2 if failed else 0
+
+    return click.Command(
+        "demo",
+        callback=demo,
+        params=[
+            click.Argument(["names"], nargs=-1, metavar="[ALIGNER]..."),
+            *output_parameters(host.formats),
+            *host_parameters(),
+        ],
+        help="Run each aligner's example, offline.\n\nWith several, -o FILE gets each one's name added.",
+        epilog=examples(["mldiff demo", "mldiff demo onnx -o onnx.html"]),
+    )
+
+
+def _named_after(output: str, aligner: str) -> str:
+    path = Path(output)
+    return output if output == "-" else str(path.with_stem(f"{path.stem}-{aligner}"))

@@ -1,0 +1,59 @@
+"""The top-level command, whose subcommands are built only when they are needed."""
+
+import click
+
+from mldiff._cli.commands import demo_command, plugins_command, render_command
+from mldiff._cli.comparing import aligner_command, automatic_command, examples
+from mldiff._cli.git import git_diff_command
+from mldiff._cli.parameters import host_parameters
+from mldiff._host import Host
+
+_HELP = """Compare tokenizers, ONNX graphs and prompt prefixes: every difference, its cause, the
+smallest reproducer.
+
+'mldiff A B' picks the comparison from what A and B are, and takes that command's options.
+The exit status is 0 for same, 1 for different, and 2 for inconclusive or any error."""
+
+_EXAMPLES = [
+    "mldiff demo",
+    "mldiff old/tokenizer.json new/tokenizer.json",
+    "mldiff model.onnx optimised.onnx -o report.html",
+    "mldiff prefix requests.jsonl --tokenizer hf:org/name",
+    'eval "$(_MLDIFF_COMPLETE=bash_source mldiff)"    # shell completion',
+]
+
+
+class MainGroup(click.Group):
+    def __init__(self, host: Host, debug: bool) -> None:
+        super().__init__(
+            "mldiff",
+            params=host_parameters(),
+            help=_HELP,
+            epilog=examples(_EXAMPLES),
+            subcommand_metavar="A B | COMMAND [ARGS]...",
+            context_settings={"help_option_names": ["-h", "--help"], "ignore_unknown_options": True},
+        )
+        click.version_option(package_name="mldiff", message="%(prog)s %(version)s")(self)
+        self._host = host
+        self._builders = {
+            known.name: lambda known=known: aligner_command(host, known) for known in host.aligners
+        } | {
+            "render": lambda: render_command(host),
+            "plugins": lambda: plugins_command(host, debug),
+            "demo": lambda: demo_command(host),
+            "git-diff": lambda: git_diff_command(host),
+        }
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._builders)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self._builders[cmd_name]() if cmd_name in self._builders else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in self._builders or ctx.resilient_parsing:
+            return super().resolve_command(ctx, args)
+        command = automatic_command(self._host, args)
+        return command.name, command, args

@@ -1,0 +1,94 @@
+"""How a plugin says what it provides."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+API_VERSION = 1
+
+
+def _strings(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+@attrs.frozen
+class Loader:
+    """Turns a source into an artifact of one `kind`.
+
+    Without an `mldiff_claim` hook, it claims the sources with one of its `suffixes` or `schemes`.
+    """
+
+    name: str
+    kind: str
+    help: str = ""
+    suffixes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    schemes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+
+
+@attrs.frozen
+class Example:
+    """Inputs and options that show an aligner at work, offline."""
+
+    a: object
+    b: object = None
+    options: Mapping[str, Any] = attrs.Factory(dict)
+
+
+@attrs.frozen
+class Aligner:
+    """Compares artifacts of the given `kinds`, and gets a subcommand of its `name`.
+
+    `example` is called with an empty folder that it may write files to. `usage` holds command lines
+    for `--help`, and `inputs` the names that it shows for the arguments. With `one_input`, B may be
+    left out. Only an `automatic` aligner is picked by `mldiff A B`. A `reflexive` one finds any
+    input the same as itself.
+    """
+
+    name: str
+    kinds: tuple[str, ...] = attrs.field(converter=_strings)
+    help: str = ""
+    options: type | None = None
+    example: Callable[[Path], Example] | None = None
+    usage: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    inputs: tuple[str, str] = ("A", "B")
+    one_input: bool = False
+    automatic: bool = True
+    reflexive: bool = True
+
+
+@attrs.frozen
+class Format:
+    """An output format, which `-o` picks by its `suffixes`.
+
+    A `saved_whole` format ignores the limit when it goes to a file. One for a `terminal` is written
+    in standard output's own encoding, and any other as UTF-8.
+    """
+
+    name: str
+    suffixes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    help: str = ""
+    options: type | None = None
+    saved_whole: bool = False
+    terminal: bool = False
+
+
+def _all_of(part: type) -> Any:
+    return attrs.validators.deep_iterable(attrs.validators.instance_of(part))
+
+
+@attrs.frozen(kw_only=True)
+class Plugin:
+    """What `mldiff_describe` returns. `api` is the version of the plugin interface that it needs."""
+
+    api: int = 1
+    loaders: tuple[Loader, ...] = attrs.field(
+        default=(), converter=tuple[Loader, ...], validator=_all_of(Loader)
+    )
+    aligners: tuple[Aligner, ...] = attrs.field(
+        default=(), converter=tuple[Aligner, ...], validator=_all_of(Aligner)
+    )
+    formats: tuple[Format, ...] = attrs.field(
+        default=(), converter=tuple[Format, ...], validator=_all_of(Format)
+    )

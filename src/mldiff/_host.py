@@ -1,0 +1,198 @@
+"""The host: source, load, artifact, align, report, render, stream."""
+
+import codecs
+import io
+import os
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import attrs
+
+from mldiff._claims import best_aligners, claim_inputs, pick_aligner
+from mldiff._context import Context
+from mldiff._declarations import Aligner, Format
+from mldiff._errors import InputError, PluginError
+from mldiff._findings import checked_findings
+from mldiff._ignore import without_ignored
+from mldiff._options import build_options
+from mldiff._registry import PluginRecord, Provided, Registry
+from mldiff._report import Findings, Input, Limit, Origin, Problem, Report
+from mldiff._sources import Source
+
+DISABLE_VARIABLE = "MLDIFF_DISABLE_PLUGINS"
+
+
+class Host:
+    """A set of plugins, and the comparisons and formats that they give. Threads may share one.
+
+    It holds the installed plugins, less those named in `disable` or in `MLDIFF_DISABLE_PLUGINS`, and
+    then `plugins`. With `debug`, a plugin's failure is raised in place of an `inconclusive` report.
+    With `standalone`, plugins may draw progress bars and start worker processes.
+    """
+
+    def __init__(
+        self,
+        plugins: Iterable[object] = (),
+        *,
+        disable: str | Iterable[str] = (),
+        debug: bool = False,
+        standalone: bool = False,
+    ) -> None:
+        self.standalone = standalone
+        self._debug = debug
+        self._lock = threading.Lock()
+        self._registry = Registry()
+        self._registry.discover(
+            {*_listed(disable), *os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split()}
+        )
+        for plugin in plugins:
+            self.register(plugin)
+
+    def register(self, plugin: object, name: str | None = None) -> None:
+        """Add a module, class or object that has hooks. Raises `PluginError` if it is broken."""
+        with self._lock:
+            self._registry.register(plugin, name or getattr(plugin, "__name__", type(plugin).__name__))
+
+    @property
+    def aligners(self) -> tuple[Aligner, ...]:
+        return tuple(found.part for found in self._registry.aligners.values())
+
+    @property
+    def formats(self) -> tuple[Format, ...]:
+        return tuple(found.part for found in self._registry.formats.values())
+
+    @property
+    def plugins(self) -> tuple[PluginRecord, ...]:
+        """Each plugin found, with its `name`, `origin`, `state`, `reason` and what it `provides`."""
+        return self._registry.records
+
+    def aligner(self, name: str) -> Aligner:
+        return self._registry.find(self._registry.aligners, "aligner", name).part
+
+    def format(self, name: str) -> Format:
+        return self._registry.find(self._registry.formats, "format", name).part
+
+    def format_for(self, path: str | os.PathLike[str]) -> Format:
+        """The format that a file's suffix stands for."""
+        for known in self.formats:
+            if Path(path).name.lower().endswith(known.suffixes):
+                return known
+        suffixes = ", ".join(suffix for known in self.formats for suffix in known.suffixes)
+        raise InputError(f"{path}: its suffix names no format; use one of {suffixes}, or give the format")
+
+    def aligners_for(self, a: object, b: object) -> tuple[Aligner, ...]:
+        """The aligners that fit two sources best. `compare` picks by itself when there is exactly one."""
+        claims = claim_inputs(self._registry, [Source.of(a), Source.of(b)], ())
+        return tuple(found.part for found in best_aligners(self._registry, claims))
+
+    def compare(
+        self,
+        a: object,
+        b: object = None,
+        *,
+        using: str | None = None,
+        ignore: str | Iterable[str] = (),
+        loader: str | Iterable[str] = (),
+        encoding: str = "utf-8",
+        **options: Any,
+    ) -> Report:
+        """Compare two sources: paths, `scheme:name` strings or live objects.
+
+        `using` names the aligner, which is otherwise picked from what the sources are, and `options`
+        are that aligner's. Bad input raises `InputError`. If a plugin fails, the report is `inconclusive`.
+        """
+        loader_names = _listed(loader)
+        context = Context(self, self._registry, _text_encoding(encoding), loader_names)
+        aligner = self._registry.find(self._registry.aligners, "aligner", using) if using else None
+        sources = [context.source(given) for given in ((a,) if b is None else (a, b))]
+        context.inputs = tuple(Input(source.name, "") for source in sources)
+        try:
+            claims = claim_inputs(self._registry, sources, loader_names)
+            aligner = aligner or pick_aligner(self._registry, claims)
+            if b is None and not aligner.part.one_input:
+                raise InputError(
+                    f"{sources[0].name}: {aligner.part.name} needs a second input to compare it with"
+                )
+            built_options = build_options(aligner.part.name, aligner.part.options, options)
+            artifacts, context.inputs = zip(
+                *(context._load(side, aligner.part.kinds) for side in claims), strict=True
+            )
+            findings = without_ignored(
+                self._align(aligner, artifacts, built_options, context), _listed(ignore)
+            )
+        except PluginError as error:
+            if self._debug:
+                raise
+            findings = Findings(
+                "A plugin failed, so the comparison did not finish.", problems=[Problem(str(error))]
+            )
+        return Report(
+            aligner=aligner.part.name if aligner else "",
+            inputs=context.inputs,
+            origin=Origin(self, frozenset(context._paths)),
+            **attrs.asdict(findings, recurse=False),
+        )
+
+    def read_report(self, path: str | os.PathLike[str]) -> Report:
+        """Open a report that was saved as JSON. It needs neither the inputs nor the aligner."""
+        from mldiff._saved import decode_report
+
+        source = Source.of(path)
+        return decode_report(source, Origin(self, frozenset([source.path.absolute()] if source.path else [])))
+
+    def write(
+        self, report: Report, stream: IO[Any], format: str = "text", *, limit: Limit = None, **options: Any
+    ) -> None:
+        """Render a report to a text stream, or as UTF-8 to a binary one."""
+        found = self._registry.find(self._registry.formats, "format", format)
+        arguments = {
+            "format": format,
+            "report": report,
+            "stream": codecs.getwriter("utf-8")(stream, "backslashreplace") if _is_binary(stream) else stream,
+            "limit": _row_limit(limit),
+            "options": build_options(f"the {format} format", found.part.options, options),
+        }
+        self._registry.call("mldiff_render", found.owner, **arguments)
+
+    def _align(
+        self, aligner: Provided[Aligner], artifacts: Sequence[Any], options: Any, context: Context
+    ) -> Findings:
+        a, b = (*artifacts, None)[:2]
+        found = self._registry.call(
+            "mldiff_align",
+            aligner.owner,
+            aligner=aligner.part.name,
+            a=a,
+            b=b,
+            options=options,
+            context=context,
+        )
+        return checked_findings(found, self._registry, aligner.owner)
+
+
+def _listed(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        # Unlike codecs.lookup, this refuses codecs that are not text encodings, such as zlib.
+        "".encode(name)
+    except LookupError as error:
+        raise InputError(f"--encoding: there is no text encoding named {name!r}") from error
+    return codecs.lookup(name).name
+
+
+def _is_binary(stream: IO[Any]) -> bool:
+    return isinstance(stream, io.RawIOBase | io.BufferedIOBase) or "b" in str(getattr(stream, "mode", ""))
+
+
+def _row_limit(limit: Limit) -> int | None:
+    if limit == "all":
+        return sys.maxsize
+    if limit is None or (isinstance(limit, int) and limit >= 0):
+        return limit
+    raise InputError(f"--limit is a number of rows or 'all', not {limit!r}")

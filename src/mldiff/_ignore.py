@@ -1,0 +1,45 @@
+"""`--ignore`: globs over `section/kind/where` that take rows out of the totals and the verdict."""
+
+import fnmatch
+import re
+from collections.abc import Sequence
+
+import attrs
+
+from mldiff._report import Findings, Section
+
+
+def without_ignored(findings: Findings, globs: Sequence[str]) -> Findings:
+    if not globs:
+        return findings
+    matches = re.compile("|".join(map(_pattern, globs))).fullmatch
+    sections = []
+    for section in findings.sections:
+        if any(_covers(glob, section) for glob in globs):
+            section = attrs.evolve(section, changes=(), total=0, ignored=section.ignored + section.total)
+        elif any(_may_reach(glob, section) for glob in globs):
+            section = section.keep(lambda row, id=section.id: not matches(f"{id}/{row.kind}/{row.where}"))  # type: ignore[misc]
+        sections.append(section)
+    ignored = sum(new.ignored - old.ignored for new, old in zip(sections, findings.sections, strict=True))
+    left = sum(section.total for section in sections if section.decides)
+    note = f" Ignored: {ignored:,}; differences left: {left:,}." if ignored else " Nothing matched --ignore."
+    return attrs.evolve(findings, headline=findings.headline + note, sections=sections)
+
+
+def _pattern(glob: str) -> str:
+    # Places hold brackets, as in messages[0].content, so only * and ? are special.
+    literal = glob.replace("[", "[[]")
+    # A glob may stop after the section or the kind.
+    return fnmatch.translate(literal) + (
+        "|" + fnmatch.translate(literal + "/*") if glob.count("/") < 2 else ""
+    )
+
+
+def _covers(glob: str, section: Section) -> bool:
+    """Whether the glob takes every row, which spares building them."""
+    return glob in (section.id, f"{section.id}/*", f"{section.id}/*/*", "*")
+
+
+def _may_reach(glob: str, section: Section) -> bool:
+    fixed_start = re.split(r"[*?]", glob)[0]
+    return f"{section.id}/".startswith(fixed_start) or fixed_start.startswith(f"{section.id}/")

@@ -1,0 +1,222 @@
+"""Finding plugins, checking them one at a time, and calling their hooks so that a failure has a name."""
+
+import contextlib
+import traceback
+from collections.abc import Collection, Iterator, Mapping
+from importlib import metadata
+from typing import Any, Generic, Literal, TypeVar
+
+import attrs
+import pluggy
+
+from mldiff import _hookspecs
+from mldiff._declarations import API_VERSION, Aligner, Format, Loader, Plugin
+from mldiff._errors import InputError, MldiffError, PluginError, describe_exception, suggest
+from mldiff._options import declared_options
+
+ENTRY_POINT_GROUP = "mldiff"
+HOOKS = [name for name in vars(_hookspecs) if name.startswith("mldiff_")]
+
+HOST_COMMANDS = frozenset({"demo", "git-diff", "plugins", "render"})
+HOST_OPTIONS = frozenset(
+    {"a", "b", "debug", "disable_plugin", "encoding", "format", "help", "ignore"}
+    | {"limit", "loader", "output", "require", "using"}
+)
+
+Part = TypeVar("Part", Loader, Aligner, Format)
+
+
+@attrs.frozen(eq=False)
+class PluginRecord:
+    """A plugin that was found, whether or not it works."""
+
+    name: str
+    distribution: metadata.Distribution | None = None
+    state: Literal["ok", "broken", "disabled"] = "ok"
+    provides: Plugin = attrs.Factory(Plugin)
+    reason: str = ""
+    error: BaseException | None = None
+
+    @property
+    def origin(self) -> str:
+        found = self.distribution
+        return f"{found.name} {found.version}" if found else "registered in process"
+
+    @property
+    def label(self) -> str:
+        return f"plugin {self.name!r} ({self.origin})"
+
+
+@attrs.frozen
+class Provided(Generic[Part]):
+    part: Part
+    owner: PluginRecord
+
+
+class _RefusedError(Exception):
+    """A plugin breaks a rule of the host."""
+
+
+class Registry:
+    """One pluggy manager, with who provides what. Registration swaps whole tables, so reads need no lock."""
+
+    def __init__(self) -> None:
+        self._manager = pluggy.PluginManager("mldiff")
+        self._manager.add_hookspecs(_hookspecs)
+        self.records: tuple[PluginRecord, ...] = ()
+        self.loaders: Mapping[str, Provided[Loader]] = {}
+        self.aligners: Mapping[str, Provided[Aligner]] = {}
+        self.formats: Mapping[str, Provided[Format]] = {}
+
+    def discover(self, disabled: Collection[str]) -> None:
+        # Built-ins go first so that no other plugin can take one of their names.
+        found = sorted(
+            metadata.entry_points(group=ENTRY_POINT_GROUP),
+            key=lambda entry: (not entry.module.startswith("mldiff_plugins."), entry.name, entry.value),
+        )
+        for entry in found:
+            record = PluginRecord(entry.name, entry.dist)
+            if entry.name in disabled:
+                self.records += (attrs.evolve(record, state="disabled"),)
+                continue
+            try:
+                self.add(record, entry.load())
+            except (Exception, SystemExit) as error:
+                self.records += (attrs.evolve(record, state="broken", reason=_reason(error), error=error),)
+
+    def register(self, plugin: object, name: str) -> None:
+        record = PluginRecord(name)
+        try:
+            self.add(record, plugin)
+        except (Exception, SystemExit) as error:
+            raise PluginError(f"{record.label} is broken: {_reason(error)}") from error
+
+    def add(self, record: PluginRecord, plugin: Any) -> None:
+        plugin = plugin() if isinstance(plugin, type) else plugin
+        if self._manager.has_plugin(record.name):
+            raise _RefusedError(f"its name is taken by {self._record(record.name).label}")
+        self._check_hook_names(plugin)
+        self._manager.register(plugin, record.name)
+        try:
+            self._manager.check_pending()
+            record = attrs.evolve(record, provides=self._describe(record.name))
+            self._check_declarations(record)
+        except BaseException:
+            self._manager.unregister(name=record.name)
+            raise
+        self.records += (record,)
+        self.loaders = _extended(self.loaders, record.provides.loaders, record)
+        self.aligners = _extended(self.aligners, record.provides.aligners, record)
+        self.formats = _extended(self.formats, record.provides.formats, record)
+
+    def find(self, table: Mapping[str, Provided[Part]], noun: str, name: str) -> Provided[Part]:
+        if name not in table:
+            raise InputError(f"no {noun} is named {name!r}; {suggest(name, sorted(table))}{self.absentees()}")
+        return table[name]
+
+    def absentees(self) -> str:
+        """The end of a message about something missing: the plugins that might have provided it."""
+        absent = [record for record in self.records if record.state != "ok"]
+        return "".join(f" [{r.label} is {r.state}{': ' if r.reason else ''}{r.reason}]" for r in absent)
+
+    def call(self, hook: str, owner: PluginRecord, **arguments: Any) -> Any:
+        """Call `owner`'s implementation of a hook, inside everyone's wrappers."""
+        implementations = getattr(self._manager.hook, hook).get_hookimpls()
+        bystanders = [
+            found.plugin
+            for found in implementations
+            if found.plugin_name != owner.name and not (found.wrapper or found.hookwrapper)
+        ]
+        with self.blaming(owner, hook):
+            return self._manager.subset_hook_caller(hook, bystanders)(**arguments)
+
+    @contextlib.contextmanager
+    def blaming(self, owner: PluginRecord, activity: str) -> Iterator[None]:
+        """Turn any accident inside into a `PluginError` that names the plugin at fault."""
+        try:
+            yield
+        except (MldiffError, BrokenPipeError):
+            raise
+        except (Exception, SystemExit) as error:
+            if isinstance(error, OSError) and error.errno is not None:
+                raise InputError.from_os_error(error) from error
+            culprit = self._innermost_plugin(error, activity) or owner
+            raise PluginError(f"{culprit.label} failed in {activity}: {describe_exception(error)}") from error
+
+    def suspects(self, hook: str, owner: PluginRecord) -> str:
+        """Who may have made a hook's bad result: its owner, or a wrapper that replaced it."""
+        implementations = getattr(self._manager.hook, hook).get_hookimpls()
+        wrappers = [self._record(i.plugin_name).label for i in implementations if i.wrapper or i.hookwrapper]
+        return " or its wrapper in ".join([owner.label, *wrappers])
+
+    def _innermost_plugin(self, error: BaseException, hook: str) -> PluginRecord | None:
+        caller = getattr(self._manager.hook, hook, None)
+        names = {i.function.__code__: i.plugin_name for i in caller.get_hookimpls()} if caller else {}
+        passed = [
+            frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__) if frame.f_code in names
+        ]
+        return self._record(names[passed[-1]]) if passed else None
+
+    def _record(self, name: str) -> PluginRecord:
+        return next(record for record in self.records if record.name == name and record.state == "ok")
+
+    def _check_hook_names(self, plugin: object) -> None:
+        for name in dir(plugin):
+            marked = self._manager.parse_hookimpl_opts(plugin, name) if name.startswith("mldiff_") else None
+            if marked is None and name in HOOKS:
+                raise _RefusedError(f"{name} lacks the @mldiff.hookimpl decorator")
+            if marked and name not in HOOKS and not (marked["specname"] or marked["optionalhook"]):
+                raise _RefusedError(f"there is no hook {name!r}; {suggest(name, HOOKS)}")
+
+    def _implemented(self, name: str) -> dict[str, pluggy.HookImpl]:
+        return {
+            hook: found
+            for hook in HOOKS
+            for found in getattr(self._manager.hook, hook).get_hookimpls()
+            if found.plugin_name == name
+        }
+
+    def _describe(self, name: str) -> Plugin:
+        implemented = self._implemented(name)
+        if "mldiff_describe" not in implemented:
+            if not implemented or not all(i.wrapper or i.hookwrapper for i in implemented.values()):
+                raise _RefusedError("it has no mldiff_describe hook")
+            return Plugin()
+        described = implemented["mldiff_describe"].function()
+        if not isinstance(described, Plugin):
+            raise _RefusedError(f"mldiff_describe returned {type(described).__name__}, not mldiff.Plugin")
+        if described.api > API_VERSION:
+            raise _RefusedError(f"it needs plugin API {described.api}, and this mldiff has {API_VERSION}")
+        return described
+
+    def _check_declarations(self, record: PluginRecord) -> None:
+        provides, implemented = record.provides, self._implemented(record.name)
+        for noun, parts, table, hook in (
+            ("loader", provides.loaders, self.loaders, "mldiff_load"),
+            ("aligner", provides.aligners, self.aligners, "mldiff_align"),
+            ("format", provides.formats, self.formats, "mldiff_render"),
+        ):
+            for part in parts:
+                if part.name in table:
+                    raise _RefusedError(
+                        f"the {noun} name {part.name!r} is taken by {table[part.name].owner.label}"
+                    )
+                if hook not in implemented:
+                    raise _RefusedError(f"it declares the {noun} {part.name!r} but has no {hook} hook")
+        for aligner in provides.aligners:
+            if aligner.name in HOST_COMMANDS:
+                raise _RefusedError(f"the aligner name {aligner.name!r} is taken by a command of mldiff")
+            if taken := HOST_OPTIONS.intersection(declared_options(aligner.options)):
+                raise _RefusedError(f"the option name {min(taken)!r} is taken by mldiff")
+        for output_format in provides.formats:
+            declared_options(output_format.options)
+
+
+def _extended(
+    table: Mapping[str, Provided[Part]], parts: tuple[Part, ...], owner: PluginRecord
+) -> Mapping[str, Provided[Part]]:
+    return {**table, **{part.name: Provided(part, owner) for part in parts}}
+
+
+def _reason(error: BaseException) -> str:
+    return str(error) if isinstance(error, _RefusedError) else describe_exception(error)

@@ -1,0 +1,112 @@
+"""Reading text files as a stream: gzip is opened, a leading BOM is removed, and line ends are kept."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from mldiff import InputError, Source
+
+MAX_LINE_CHARACTERS = 1 << 26
+_BLOCK_BYTES = 1 << 18
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@contextlib.contextmanager
+def open_bytes(source: Source) -> Iterator[io.BufferedIOBase]:
+    """The bytes of a file, decompressed if it is gzip. Read errors inside become `InputError`."""
+    if source.path is None:
+        raise InputError(f"{source.name}: no such file")
+    try:
+        with (
+            gzip.open(source.path) if source.head.startswith(_GZIP_MAGIC) else source.path.open("rb") as file
+        ):
+            yield file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{source.name}: the gzip data is damaged or cut short: {error}") from error
+    except OSError as error:
+        raise InputError.from_os_error(error, source.name) from error
+
+
+def head_text(source: Source) -> str:
+    """The start of a file as text, for `mldiff_claim`. It never raises, and is empty for other sources."""
+    head = source.head
+    if head.startswith(_GZIP_MAGIC):
+        with contextlib.suppress(zlib.error):
+            head = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(head, len(head) * 8)
+    return head.decode(source.encoding, "ignore").removeprefix("\ufeff")
+
+
+def text_blocks(source: Source) -> Iterator[str]:
+    """The text of a file in blocks that may end anywhere."""
+    decoder = codecs.getincrementaldecoder(source.encoding)()
+    # The UTF-16 and UTF-32 codecs that name no byte order take the BOM off themselves.
+    mark = "" if source.encoding in ("utf-8-sig", "utf-16", "utf-32") else "\ufeff"
+    bytes_read = 0
+    with open_bytes(source) as file:
+        while True:
+            data = file.read(_BLOCK_BYTES)
+            bytes_read += len(data)
+            try:
+                text = decoder.decode(data, final=not data)
+            except UnicodeError as error:
+                raise _not_text(source, error, bytes_read) from error
+            if not data:
+                return
+            yield text.removeprefix(mark)
+            mark = ""
+
+
+def read_text(source: Source) -> str:
+    return "".join(text_blocks(source))
+
+
+def read_lines(source: Source) -> Iterator[str]:
+    """Each line with its line end. Only a line feed ends a line."""
+    unfinished: list[str] = []
+    unfinished_length = lines_read = 0
+    for block in text_blocks(source):
+        *finished, rest = block.split("\n")
+        if unfinished_length + len(finished[0] if finished else rest) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{source.name}: line {lines_read + 1} is past the limit of {MAX_LINE_CHARACTERS:,} characters"
+            )
+        if finished:
+            finished[0] = "".join([*unfinished, finished[0]])
+            unfinished, unfinished_length = [], 0
+            lines_read += len(finished)
+            for line in finished:
+                yield line + "\n"
+        unfinished.append(rest)
+        unfinished_length += len(rest)
+    if unfinished_length:
+        yield "".join(unfinished)
+
+
+def json_lines(source: Source, record: Any = Any) -> Iterator[tuple[int, Any]]:
+    """The number and value, as the msgspec type `record`, of each line of JSON Lines that is not blank."""
+    decode = msgspec.json.Decoder(record).decode
+    for number, line in enumerate(read_lines(source), 1):
+        if line.isspace():
+            continue
+        try:
+            value = decode(line)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{source.name}: line {number}: {error}") from error
+        except RecursionError as error:
+            raise InputError(f"{source.name}: line {number}: the JSON is nested too deeply") from error
+        yield number, value
+
+
+def _not_text(source: Source, error: UnicodeError, bytes_read: int) -> InputError:
+    # The decoder reports a position in what it holds: the last block, after any bytes left from before.
+    offset = bytes_read - len(error.object) + error.start if isinstance(error, UnicodeDecodeError) else 0
+    return InputError(
+        f"{source.name}: is not {source.encoding.upper()} text at byte offset {offset}; "
+        "name its encoding with --encoding"
+    )
