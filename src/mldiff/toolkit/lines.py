@@ -74,7 +74,7 @@ def read_lines(source: Source) -> Iterator[str]:
         *finished, rest = block.split("\n")
         if unfinished_length + len(finished[0] if finished else rest) > MAX_LINE_CHARACTERS:
             raise InputError(
-                f"{source.name}: line {lines_read + 1} is past the limit of {MAX_LINE_CHARACTERS:,} characters"
+                f"{source.name}: line {lines_read + 1} passes the limit of {MAX_LINE_CHARACTERS:,} characters"
             )
         if finished:
             finished[0] = "".join([*unfinished, finished[0]])

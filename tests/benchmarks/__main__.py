@@ -1,0 +1,39 @@
+"""The benchmark command: python -m tests.benchmarks [AREA]... It prints Markdown tables."""
+
+import importlib
+import os
+import platform
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import click
+
+from tests.benchmarks.harness import Bench
+
+AREAS = ["host", "tokens", "tokenizers", "onnx", "onnx_run", "prefix", "render"]
+
+
+@click.command(help=__doc__)
+@click.argument("areas", nargs=-1, type=click.Choice(AREAS))
+@click.option("--only", default="", metavar="TEXT", help="Run only the rows whose label holds this text.")
+@click.option("--runs", type=click.IntRange(1), help="Runs of each job, in place of the row's own number.")
+def main(areas, only, runs):
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("tokenizers", "onnx", "numpy"))
+    print(f"Python {platform.python_version()}, {versions}; {os.cpu_count()} cores, {platform.machine()}")
+    misses = 0
+    for area in areas or AREAS:
+        module = importlib.import_module(f"tests.benchmarks.{area}")
+        print(
+            f"\n### {area}\n\n| Job | mldiff | Peer | Speed-up | Floor | Targets |\n{'| --- ' * 6}|",
+            flush=True,
+        )
+        with tempfile.TemporaryDirectory(prefix="mldiff-benchmark-") as folder:
+            bench = Bench(Path(folder), only, runs)
+            module.run(bench)
+        misses += bench.misses
+    print(f"\nTargets missed: {misses}")
+
+
+if __name__ == "__main__":
+    main()
