@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from mldiff._declarations import Aligner, Loader
 from mldiff._errors import InputError, PluginError
+from mldiff._options import declared_options
 from mldiff._registry import Provided, Registry
 from mldiff._sources import Claim, Source
 
@@ -105,19 +106,27 @@ def claim_inputs(registry: Registry, sources: Sequence[Source], loader_names: Se
     return claims
 
 
-def best_aligners(registry: Registry, claims: Sequence[Claims]) -> list[Provided[Aligner]]:
-    """The automatic aligners whose loaders claim the inputs most strongly, weakest input first."""
-    scores = {
-        name: sorted(side.strongest(found.part.kinds)[0] for side in claims)
-        for name, found in registry.aligners.items()
-        if found.part.automatic and (len(claims) == 2 or found.part.one_input)
-    }
-    best = max(scores.values(), default=[0])
-    return [registry.aligners[name] for name, score in scores.items() if score == best and best[0]]
+def best_aligners(
+    registry: Registry, claims: Sequence[Claims], at_least: Claim, option_names: Collection[str] = ()
+) -> list[Provided[Aligner]]:
+    """The automatic aligners whose loaders claim the inputs most strongly, judged by the weaker input.
+
+    One that recognises the inputs and has the options that were given goes before one that lacks them.
+    """
+    scores = {}
+    for name, found in registry.aligners.items():
+        if found.part.automatic and (len(claims) == 2 or found.part.one_input):
+            strengths = sorted(side.strongest(found.part.kinds)[0] for side in claims)
+            has_options = declared_options(found.part.options).keys() >= set(option_names)
+            if strengths[0] >= at_least:
+                scores[name] = (has_options and strengths[0] > Claim.FALLBACK, strengths)
+    return [registry.aligners[name] for name, score in scores.items() if score == max(scores.values())]
 
 
-def pick_aligner(registry: Registry, claims: Sequence[Claims]) -> Provided[Aligner]:
-    aligners = best_aligners(registry, claims)
+def pick_aligner(
+    registry: Registry, claims: Sequence[Claims], option_names: Collection[str]
+) -> Provided[Aligner]:
+    aligners = best_aligners(registry, claims, Claim.FALLBACK, option_names)
     if len(aligners) == 1:
         return aligners[0]
     names = " and ".join(side.source.name for side in claims)

@@ -20,7 +20,7 @@ from mldiff._ignore import without_ignored
 from mldiff._options import build_options
 from mldiff._registry import PluginRecord, Provided, Registry
 from mldiff._report import Findings, Input, Limit, Origin, Problem, Report
-from mldiff._sources import Source
+from mldiff._sources import Claim, Source
 
 DISABLE_VARIABLE = "MLDIFF_DISABLE_PLUGINS"
 
@@ -84,9 +84,9 @@ class Host:
         raise InputError(f"{path}: its suffix names no format; use one of {suffixes}, or give the format")
 
     def aligners_for(self, a: object, b: object) -> tuple[Aligner, ...]:
-        """The aligners that fit two sources best. `compare` picks by itself when there is exactly one."""
+        """The aligners that recognise two sources best. A loader's fallback claim does not count."""
         claims = claim_inputs(self._registry, [Source.of(a), Source.of(b)], ())
-        return tuple(found.part for found in best_aligners(self._registry, claims))
+        return tuple(found.part for found in best_aligners(self._registry, claims, Claim.SUFFIX))
 
     def compare(
         self,
@@ -111,7 +111,7 @@ class Host:
         context.inputs = tuple(Input(source.name, "") for source in sources)
         try:
             claims = claim_inputs(self._registry, sources, loader_names)
-            aligner = aligner or pick_aligner(self._registry, claims)
+            aligner = aligner or pick_aligner(self._registry, claims, options)
             if b is None and not aligner.part.one_input:
                 raise InputError(
                     f"{sources[0].name}: {aligner.part.name} needs a second input to compare it with"

@@ -2,6 +2,7 @@
 
 import contextlib
 import traceback
+import types
 from collections.abc import Collection, Iterator, Mapping
 from importlib import metadata
 from typing import Any, Generic, Literal, TypeVar
@@ -31,6 +32,7 @@ class PluginRecord:
     """A plugin that was found, whether or not it works."""
 
     name: str
+    importable_as: str | None
     distribution: metadata.Distribution | None = None
     state: Literal["ok", "broken", "disabled"] = "ok"
     provides: Plugin = attrs.Factory(Plugin)
@@ -75,23 +77,23 @@ class Registry:
             key=lambda entry: (not entry.module.startswith("mldiff_plugins."), entry.name, entry.value),
         )
         for entry in found:
-            record = PluginRecord(entry.name, entry.dist)
+            record = PluginRecord(entry.name, entry.value, entry.dist)
             if entry.name in disabled:
                 self.records += (attrs.evolve(record, state="disabled"),)
                 continue
             try:
-                self.add(record, entry.load())
+                self._add(record, entry.load())
             except (Exception, SystemExit) as error:
                 self.records += (attrs.evolve(record, state="broken", reason=_reason(error), error=error),)
 
     def register(self, plugin: object, name: str) -> None:
-        record = PluginRecord(name)
+        record = PluginRecord(name, plugin.__name__ if isinstance(plugin, types.ModuleType) else None)
         try:
-            self.add(record, plugin)
+            self._add(record, plugin)
         except (Exception, SystemExit) as error:
             raise PluginError(f"{record.label} is broken: {_reason(error)}") from error
 
-    def add(self, record: PluginRecord, plugin: Any) -> None:
+    def _add(self, record: PluginRecord, plugin: Any) -> None:
         plugin = plugin() if isinstance(plugin, type) else plugin
         if self._manager.has_plugin(record.name):
             raise _RefusedError(f"its name is taken by {self._record(record.name).label}")

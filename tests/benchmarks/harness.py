@@ -14,7 +14,7 @@ An area is a module here with a function `run(bench)`:
             megabytes=300,
         )
         bench.row("100 MB corpus", bench.mldiff(...), tenfold_of=usual, runs=1)
-        bench.row("One sentence, library", bench.python(setup, timed="compare(...)", calls=1000), seconds=0.001)
+        bench.row("One sentence", bench.python(setup, timed="compare(...)", calls=1000), seconds=0.001)
 """
 
 import json
@@ -37,7 +37,8 @@ start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
 wall = time.perf_counter() - start
 with open(sys.argv[1], "w") as file:
-    json.dump([wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, os.waitstatus_to_exitcode(status)], file)
+    cpu = usage.ru_utime + usage.ru_stime
+    json.dump([wall, cpu, usage.ru_maxrss, os.waitstatus_to_exitcode(status)], file)
 """
 
 TIMER = """

@@ -78,14 +78,16 @@ def automatic_command(host: Host, arguments: Sequence[str]) -> click.Command:
     finder = click.Command(
         "mldiff", params=[click.Argument(["inputs"], nargs=-1), *flags.values(), *_shared_parameters(host)]
     )
-    given = finder.make_context("mldiff", list(arguments)).params
+    context = finder.make_context("mldiff", list(arguments))
+    given = context.params
     if not given["inputs"]:
         raise InputError("give two inputs to compare; 'mldiff --help' shows how")
     if len(given["inputs"]) > 2:
         host.aligner(given["inputs"][0])
         raise InputError(f"put the subcommand {given['inputs'][0]!r} before its options")
     sources = [Source.of(name, encoding=given["encoding"]) for name in given["inputs"]]
-    picked = pick_aligner(host._registry, claim_inputs(host._registry, sources, given["loader"]))
+    options = {name for known in host.aligners for name in given_options(context, known.options)}
+    picked = pick_aligner(host._registry, claim_inputs(host._registry, sources, given["loader"]), options)
     return aligner_command(host, picked.part, sources)
 
 

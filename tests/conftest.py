@@ -1,0 +1,32 @@
+import json
+
+import jsonschema_rs
+import pytest
+
+import mldiff
+from mldiff._saved import report_schema
+
+pytest.register_assert_rewrite("tests.support")
+
+ROWS_VALIDATED = 20
+
+
+@pytest.fixture(scope="session")
+def schema_validator():
+    return jsonschema_rs.validator_for(report_schema())
+
+
+@pytest.fixture(autouse=True)
+def reports_follow_the_schema(request, schema_validator):
+    """Every report that a test makes in this process is held against the published JSON Schema."""
+    compare = mldiff.Host.compare
+
+    def validated(*arguments, **options):
+        report = compare(*arguments, **options)
+        schema_validator.validate(json.loads(report.render("json", limit=ROWS_VALIDATED)))
+        return report
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("unread_reports"):
+            patch.setattr(mldiff.Host, "compare", validated)
+        yield
