@@ -1,0 +1,109 @@
+"""The whole report as lines: verdict, inputs and metrics, then each section."""
+
+from collections.abc import Iterator
+
+from mldiff import Figure, Report, Section
+from mldiff.toolkit.figures import figure_lines
+from mldiff.toolkit.numbers import count, format_number
+from mldiff.toolkit.visible import display_width, wrap
+from mldiff_plugins.text.rows import INDENT, change_lines
+from mldiff_plugins.text.screen import Share, share_screen
+from mldiff_plugins.text.terminal import Terminal
+
+_SCREEN_LINES = 45
+_FOOTER_LINES = 2
+_BRIEF_FIGURE_ROWS = 5
+
+
+def report_lines(report: Report, limit: int | None, terminal: Terminal) -> Iterator[str]:
+    summary = list(_summary(report, terminal))
+    yield from summary
+    sections = [section for section in report.sections if section.total or section.ignored or section.figures]
+    quiet_notes = [s.note for s in report.sections if s.note and not (s.total or s.ignored or s.figures)]
+    notes = [line for note in quiet_notes for line in terminal.paragraph(note, style="dim")]
+    if limit is None:
+        room = _SCREEN_LINES - len(summary) - _FOOTER_LINES - (len(notes) + bool(notes))
+        yield from _one_screen(sections, room, terminal)
+    else:
+        yield from _up_to(limit, sections, terminal)
+    if notes:
+        yield from ["", *notes]
+
+
+def _summary(report: Report, terminal: Terminal) -> Iterator[str]:
+    first, *rest = wrap(f"{report.verdict}: {terminal.prose(report.headline)}", terminal.width)
+    yield terminal.paint(report.verdict, report.verdict) + first.removeprefix(report.verdict)
+    yield from rest
+    for problem in report.problems:
+        for line in terminal.paragraph(f"! {problem.message}", 2, "inconclusive"):
+            yield line
+    for name, given in zip("AB", report.inputs, strict=False):
+        yield f"  {terminal.paint(name, 'dim')}  {terminal.fit(given.name, terminal.width - 5)}"
+    line, used = "", 0
+    for name, value in report.metrics.items():
+        number = format_number(value)
+        label = terminal.fit(name, terminal.width - len(number) - 3)
+        width = 3 + display_width(label) + len(number)
+        if used + width > terminal.width:
+            yield line
+            line, used = "", 0
+        line, used = f"{line}  {terminal.paint(label, 'dim')} {number}", used + width
+    if line:
+        yield line
+
+
+def _one_screen(sections: list[Section], room: int, terminal: Terminal) -> Iterator[str]:
+    shares = [
+        Share(
+            section,
+            rows=(change_lines(change, terminal, brief=True) for change in section.changes[:_SCREEN_LINES]),
+            figures=(_figure(figure, _BRIEF_FIGURE_ROWS, 2, terminal) for figure in section.figures),
+        )
+        for section in sections
+    ]
+    share_screen(shares, room - sum(len(_heading(section, 0, terminal)) for section in sections))
+    for share in shares:
+        if share.section.total or share.section.ignored or share.section.note or share.figures.taken:
+            yield from _heading(share.section, share.rows.taken, terminal)
+            yield from share.rows.lines + share.figures.lines
+    rows = sum(share.section.total - share.rows.taken for share in shares)
+    yield from _footer(rows, sum(len(s.section.figures) - s.figures.taken for s in shares), terminal)
+
+
+def _up_to(limit: int, sections: list[Section], terminal: Terminal) -> Iterator[str]:
+    rows_left = 0
+    for section in sections:
+        changes = section.changes[:limit]
+        rows_left += section.total - len(changes)
+        yield from _heading(section, len(changes), terminal)
+        for change in changes:
+            yield from change_lines(change, terminal, brief=False)
+            for figure in change.figures:
+                yield from _figure(figure, max(limit, _SCREEN_LINES), INDENT, terminal)
+        for figure in section.figures:
+            yield from _figure(figure, limit, 2, terminal)
+    yield from _footer(rows_left, 0, terminal)
+
+
+def _heading(section: Section, shown: int, terminal: Terminal) -> list[str]:
+    tally = [f"{shown:,} of {section.total:,} shown" if shown < section.total else f"{section.total:,}"]
+    tally = tally * bool(section.total) + [f"{section.ignored:,} ignored"] * bool(section.ignored)
+    title, suffix = terminal.fit(section.title, terminal.width), f"({', '.join(tally)})" if tally else ""
+    lines = [f"{terminal.paint(title, 'bold')} {terminal.paint(suffix, 'dim')}".rstrip()]
+    if display_width(f"{title} {suffix}") > terminal.width:
+        lines = [terminal.paint(title, "bold"), *terminal.paragraph(suffix, 2, "dim")]
+    return ["", *lines, *terminal.paragraph(section.note, 2, "dim")]
+
+
+def _figure(figure: Figure, rows: int, indent: int, terminal: Terminal) -> list[str]:
+    width = terminal.width - indent - 2
+    lines = figure_lines(figure, width=width, rows=rows, ascii_only=terminal.ascii_only)
+    return terminal.paragraph(figure.title, indent, "bold") + [" " * (indent + 2) + line for line in lines]
+
+
+def _footer(rows: int, figures: int, terminal: Terminal) -> list[str]:
+    missing = [count(number, noun) for number, noun in ((rows, "row"), (figures, "figure")) if number]
+    if not missing:
+        return []
+    advice = f"Not shown: {' and '.join(missing)}. Use --limit N, --limit all or -o report.html."
+    return ["", *terminal.paragraph(advice, style="dim")]

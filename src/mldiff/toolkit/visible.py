@@ -1,0 +1,159 @@
+"""Showing any text so that all of it can be seen and none of it can act.
+
+A character that is invisible, or that could be taken for another, is written as `<U+200B>`.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+
+BAR = "│"
+SYMBOLS = {" ": "·", "\n": "↵", "\t": "⇥", "\r": "␍"}
+LEFT_TO_RIGHT_MARK = "\u200e"
+
+_ASCII_SYMBOLS = {" ": "<SP>", "\n": "<LF>", "\t": "<TAB>", "\r": "<CR>"}
+_ASCII_PUNCTUATION = str.maketrans(
+    {"→": "->", "←": "<-", "×": "x", "…": "...", "−": "-", "–": "-", "≤": "<=", "≥": ">=", "·": "*", BAR: "|"}
+)
+_RESERVED = {*SYMBOLS.values(), BAR}
+
+# Python calls these printable, but they draw nothing: fillers, joining jamo and variation selectors.
+_BLANK = re.compile(
+    "[\u034f\u115f-\u11ff\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+# A lone space between words shows by itself, as does the bar in <|im_start|>.
+_SUSPECT = re.compile(r"[^ -~]|(?<!\S) | (?!\S)|<(?=U\+|(?:SP|LF|TAB|CR)>)|(?<!<)\|(?!>)")
+_NOT_ASCII = re.compile("[^ -~]")
+_MAYBE_NOT_ONE_CELL = re.compile(f"[^ -\u02ff{''.join(sorted(_RESERVED))}→…−─-▟]")
+
+
+def segments(
+    text: str, *, ascii_only: bool = False, spelt: Collection[str] = ()
+) -> Iterator[tuple[str, bool]]:
+    """`visible(text)` in runs, each with whether it stands in for a character, so that it can be styled."""
+    composed = unicodedata.is_normalized("NFC", text)
+    symbols = _ASCII_SYMBOLS if ascii_only else SYMBOLS
+    done = 0
+    for match in _SUSPECT.finditer(text):
+        character, start = match[0], match.start()
+        if character == "|":
+            hidden = ascii_only
+        else:
+            # A mark would otherwise sit on a stand-in or on the neighbouring piece.
+            exposed = start == done or not composed
+            hidden = ascii_only or character in spelt or _misleads(character, exposed)
+        if hidden:
+            if done < start:
+                yield text[done:start], False
+            yield symbols.get(character) or _code(character), True
+            done = match.end()
+    if done < len(text):
+        yield text[done:], False
+
+
+def visible(text: str, *, ascii_only: bool = False, spelt: Collection[str] = ()) -> str:
+    """Compared text on one line. Different texts give different results.
+
+    Whitespace shows as `·`, `↵`, `⇥` and `␍`, except a single space between words. The characters in
+    `spelt` are written by their code too.
+    """
+    return _isolated("".join(run for run, _ in segments(text, ascii_only=ascii_only, spelt=spelt)))
+
+
+def printable(text: str, *, ascii_only: bool = False) -> str:
+    """A sentence or a name on one line, with only what is invisible or could act written by its code."""
+
+    def shown(match: re.Match[str]) -> str:
+        character = match[0]
+        if not ascii_only and _draws(character):
+            return character
+        return (_ASCII_SYMBOLS if ascii_only else SYMBOLS).get(character) or _code(character)
+
+    return _isolated(_NOT_ASCII.sub(shown, text.translate(_ASCII_PUNCTUATION) if ascii_only else text))
+
+
+def lookalikes(a: str, b: str) -> frozenset[str]:
+    """The characters to spell out if `a` and `b` may look the same, as Latin and Cyrillic "a" do."""
+    if len(a) != len(b):
+        return frozenset()
+    pairs = {(x, y) for x, y in zip(a, b, strict=True) if x != y}
+    if not all(_may_pass_for(x, y) for x, y in pairs):
+        return frozenset()
+    return frozenset(character for pair in pairs for character in pair if not character.isascii())
+
+
+def display_width(text: str) -> int:
+    """The terminal cells that the result of `visible` or `printable` takes."""
+    if text.isascii() or not _MAYBE_NOT_ONE_CELL.search(text):
+        return len(text)
+    # Its import takes as long as a small comparison, so only text that needs it pays.
+    from wcwidth import wcwidth
+
+    return sum(map(wcwidth, text))
+
+
+def pad(text: str, width: int, *, right: bool = False) -> str:
+    """`text` filled to `width` cells, set to the left or to the `right`."""
+    filling = " " * (width - display_width(text))
+    return filling + text if right else text + filling
+
+
+def shorten(text: str, width: int, ellipsis: str = "…") -> str:
+    """`text` in `width` cells, without its middle: names tend to differ at their ends."""
+    if display_width(text) <= width:
+        return text
+    room = max(width - len(ellipsis), 0)
+    head, tail = text[: _fitting(text, room // 2)], text[::-1][: _fitting(text[::-1], room - room // 2)]
+    return _isolated(head) + ellipsis + _isolated(tail[::-1])
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """`text` in lines of at most `width` cells, broken at spaces where it has them."""
+    lines = []
+    while (end := max(_fitting(text, width), 1)) < len(text):
+        space = text.rfind(" ", end // 2, end + 1)
+        lines.append(text[:space].rstrip() if space > 0 else text[:end])
+        text = text[space:].lstrip() if space > 0 else text[end:]
+    return [*lines, text]
+
+
+def _fitting(text: str, width: int) -> int:
+    if text[: width + 1].isascii():
+        return min(len(text), width)
+    for index, character in enumerate(text):
+        width -= display_width(character)
+        if width < 0:
+            return index
+    return len(text)
+
+
+def _code(character: str) -> str:
+    return f"<U+{ord(character):04X}>"
+
+
+def _draws(character: str) -> bool:
+    return character.isprintable() and not _BLANK.match(character)
+
+
+def _misleads(character: str, exposed: bool) -> bool:
+    if character.isascii() or character in _RESERVED or not _draws(character):
+        return True
+    is_mark = unicodedata.category(character).startswith("M")
+    return exposed and (is_mark or not unicodedata.is_normalized("NFC", character))
+
+
+def _may_pass_for(x: str, y: str) -> bool:
+    """Whether two characters are of one category, and yet not two letters of one script."""
+    if x.isascii() and y.isascii():
+        return False
+    if unicodedata.normalize("NFKC", x) == unicodedata.normalize("NFKC", y):
+        return True
+    script_x, script_y = (unicodedata.name(character, "").partition(" ")[0] for character in (x, y))
+    return unicodedata.category(x)[0] == unicodedata.category(y)[0] and script_x != script_y
+
+
+def _isolated(text: str) -> str:
+    """Fence right-to-left text, which would otherwise pull the digits and signs beside it along."""
+    if text.isascii() or not any(unicodedata.bidirectional(c) in ("R", "AL", "AN") for c in text):
+        return text
+    return LEFT_TO_RIGHT_MARK + text + LEFT_TO_RIGHT_MARK
