@@ -1,0 +1,1 @@
+"""Reading ONNX models, with the values of large tensors left on disk."""

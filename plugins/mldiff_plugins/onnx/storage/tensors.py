@@ -1,0 +1,126 @@
+"""A tensor's values, whatever way they are stored."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import xxhash
+
+from mldiff_plugins.onnx.storage.elements import Array, ElementType, canonical_bytes, differing
+from mldiff_plugins.onnx.storage.payloads import Payload
+
+CHUNK_ELEMENTS = 1 << 16
+_SAMPLE_ELEMENTS = 256
+
+
+class Tensor:
+    """An initializer or attribute value. `storage` is `raw`, `typed`, `external` or `sparse`."""
+
+    __slots__ = ("_fingerprint", "element", "name", "shape", "size", "storage")
+
+    def __init__(self, name: str, element: ElementType, shape: tuple[int, ...], storage: str) -> None:
+        self.name = name
+        self.element = element
+        self.shape = shape
+        self.size = math.prod(shape)
+        self.storage = storage
+        self._fingerprint: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.element.name}[{', '.join(map(str, self.shape))}]"
+
+    def flat(self, start: int, stop: int) -> Array:
+        """The elements from `start` to `stop`, in row-major order. Strings are `bytes` objects."""
+        raise NotImplementedError
+
+    def array(self) -> Array:
+        """All the values at once, read-only."""
+        return self.flat(0, self.size).reshape(self.shape)
+
+    def chunks(self) -> Iterator[Array]:
+        return (self.flat(start, stop) for start, stop in chunk_bounds(self.size))
+
+    @property
+    def fingerprint(self) -> int:
+        """A hash of type, shape and a sample of the values: equal tensors share it, and others may."""
+        if self._fingerprint is None:
+            if self.size <= 4 * _SAMPLE_ELEMENTS:
+                sample = self.flat(0, self.size)
+            else:
+                starts = (0, (self.size - _SAMPLE_ELEMENTS) // 2, self.size - _SAMPLE_ELEMENTS)
+                sample = np.concatenate([self.flat(start, start + _SAMPLE_ELEMENTS) for start in starts])
+            content = repr(self.shape).encode() + canonical_bytes(sample)
+            self._fingerprint = xxhash.xxh3_64_intdigest(content, self.element.code)
+        return self._fingerprint
+
+    def equals(self, other: "Tensor") -> bool:
+        """Whether type, shape and every element agree. Any NaN equals any NaN, and -0.0 is not 0.0."""
+        return self.element is other.element and self.shape == other.shape and self._same_values(other)
+
+    def _same_values(self, other: "Tensor") -> bool:
+        return not any(differing(a, b).any() for a, b in zip(self.chunks(), other.chunks(), strict=True))
+
+
+class Numbers(Tensor):
+    """A dense tensor of any type but strings."""
+
+    __slots__ = ("payload",)
+
+    def __init__(
+        self, name: str, element: ElementType, shape: tuple[int, ...], storage: str, payload: Payload
+    ) -> None:
+        super().__init__(name, element, shape, storage)
+        self.payload = payload
+
+    def flat(self, start: int, stop: int) -> Array:
+        # Every fourth element starts on a byte, however narrow the type.
+        first = start - start % 4
+        return self.element.unpack(self.raw(first, stop), stop - first)[start - first :]
+
+    def raw(self, start: int, stop: int) -> bytes:
+        return self.payload[self.element.byte_count(start) : self.element.byte_count(stop)]
+
+    def _same_values(self, other: Tensor) -> bool:
+        if not isinstance(other, Numbers):
+            return super()._same_values(other)
+        # Payloads are equal if they are the same bytes in memory or the same place in the same file.
+        return self.payload == other.payload or all(
+            self.raw(*bounds) == other.raw(*bounds)
+            or not differing(self.flat(*bounds), other.flat(*bounds)).any()
+            for bounds in chunk_bounds(self.size)
+        )
+
+
+class Strings(Tensor):
+    __slots__ = ("_items",)
+
+    def __init__(self, name: str, element: ElementType, shape: tuple[int, ...], items: list[bytes]) -> None:
+        super().__init__(name, element, shape, "typed")
+        self._items = np.array(items, object)
+
+    def flat(self, start: int, stop: int) -> Array:
+        return self._items[start:stop]
+
+
+class Sparse(Tensor):
+    """Reads as the dense tensor that it stands for. `places` are flat indices, in rising order."""
+
+    __slots__ = ("_places", "_values")
+
+    def __init__(self, values: Tensor, shape: tuple[int, ...], places: Array) -> None:
+        super().__init__(values.name, values.element, shape, "sparse")
+        self._values = values
+        self._places = places
+
+    def flat(self, start: int, stop: int) -> Array:
+        dense = np.zeros(stop - start, self.element.dtype)
+        if dense.dtype.kind == "O":
+            dense[:] = b""
+        first, last = map(int, np.searchsorted(self._places, [start, stop]))
+        if first < last:
+            dense[self._places[first:last] - start] = self._values.flat(first, last)
+        return dense
+
+
+def chunk_bounds(size: int, step: int = CHUNK_ELEMENTS) -> Iterator[tuple[int, int]]:
+    return ((start, min(start + step, size)) for start in range(0, size, step))

@@ -1,0 +1,148 @@
+"""How far apart two arrays are, summed a chunk at a time."""
+
+import math
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from mldiff_plugins.onnx.storage.elements import Array, differing, is_float
+from mldiff_plugins.onnx.storage.tensors import chunk_bounds
+
+# Outside this range, squares and their sums could overflow or vanish in float64.
+_SAFE_SQUARES = (1e-200, 1e200)
+
+
+@attrs.define
+class Distance:
+    """B's elements against A's.
+
+    Any NaN equals any NaN, and -0.0 differs from 0.0. `non_finite` counts the changed elements that are
+    NaN or infinite on a side. The errors and the cosine are over the elements that are finite on both.
+    `max_index` is the first flat index of the largest error, and `first_index` of any change.
+    """
+
+    size: int = 0
+    changed: int = 0
+    non_finite: int = 0
+    first_index: int | None = None
+    max_abs: float = 0
+    max_index: int | None = None
+    _norm_a: float = 0.0
+    _norm_b: float = 0.0
+    _norm_error: float = 0.0
+    _cosine: float = 0.0
+
+    @property
+    def relative_l2(self) -> float:
+        """‖a − b‖ / ‖a‖, which is infinite if only A is all zeros."""
+        return self._norm_error / self._norm_a if self._norm_a else math.inf if self._norm_error else 0.0
+
+    @property
+    def cosine(self) -> float:
+        """1 if both are all zeros, and 0 if only one is."""
+        return min(1.0, max(-1.0, self._cosine)) if self._norm_error else 1.0
+
+    def add(self, a: Array, b: Array) -> None:
+        """Take in the next elements: two flat arrays of one length and any types."""
+        with np.errstate(all="ignore"):
+            if a.dtype.kind in "OSU" or b.dtype.kind in "OSU":
+                self._count(np.asarray(a.astype(object) != b.astype(object)))
+            elif _beyond_float64(a) or _beyond_float64(b):
+                self._add_exactly(a, b)
+            else:
+                self._add_floats(*_widened(a, b))
+        self.size += len(a)
+
+    def _add_floats(self, a: Array, b: Array) -> None:
+        changed = differing(a, b)
+        self._count(changed)
+        errors = np.abs(a - b)
+        if not np.isfinite(errors.max(initial=0)):
+            finite = self._count_non_finite(a, b, changed)
+            a, b, errors = (np.where(finite, values, 0) for values in (a, b, errors))
+        self._measure(a, b, errors)
+
+    def _add_exactly(self, a: Array, b: Array) -> None:
+        """For integers that float64 would round, which Python subtracts without loss."""
+        wide_a, wide_b = _widened(a, b)
+        changed = np.asarray(a.astype(object) != b.astype(object)) | differing(wide_a, wide_b)
+        self._count(changed)
+        finite = self._count_non_finite(wide_a, wide_b, changed)
+        errors = np.zeros(len(a), object)
+        places = changed & finite
+        pairs = zip(a[places].tolist(), b[places].tolist(), strict=True)
+        errors[places] = [abs(_whole(x) - _whole(y)) for x, y in pairs]
+        self._measure(np.where(finite, wide_a, 0), np.where(finite, wide_b, 0), errors)
+
+    def _count(self, changed: Array) -> None:
+        count = int(np.count_nonzero(changed))
+        if count and self.first_index is None:
+            self.first_index = self.size + int(changed.argmax())
+        self.changed += count
+
+    def _count_non_finite(self, a: Array, b: Array, changed: Array) -> Array:
+        finite: Array = np.isfinite(a) & np.isfinite(b)
+        self.non_finite += int(np.count_nonzero(changed & ~finite))
+        return finite
+
+    def _measure(self, a: Array, b: Array, errors: Array) -> None:
+        if len(errors) and errors.item(worst := int(errors.argmax())) > self.max_abs:
+            self.max_abs, self.max_index = errors.item(worst), self.size + worst
+        # A complex array is a real one of twice the length.
+        (a, norm_a, scale_a), (b, norm_b, scale_b) = _normed(a.view(float)), _normed(b.view(float))
+        cosine = _dot(a, b) / norm_a / norm_b if norm_a and norm_b else 0.0
+        norm_a, norm_b = norm_a * scale_a, norm_b * scale_b
+        total_a, total_b = math.hypot(self._norm_a, norm_a), math.hypot(self._norm_b, norm_b)
+        if total_a and total_b:
+            # The cosine of the whole is that of each part, weighted by the part's share of both norms.
+            self._cosine *= (self._norm_a / total_a) * (self._norm_b / total_b)
+            self._cosine += cosine * (norm_a / total_a) * (norm_b / total_b)
+        _, norm_error, scale_error = _normed(errors.astype(float, copy=False))
+        self._norm_a, self._norm_b = total_a, total_b
+        self._norm_error = math.hypot(self._norm_error, norm_error * scale_error)
+
+
+def distance(a: Array, b: Array) -> Distance:
+    """The distance between two arrays of one size."""
+    a, b = a.reshape(-1), b.reshape(-1)
+    return distance_of_chunks((a[start:stop], b[start:stop]) for start, stop in chunk_bounds(a.size))
+
+
+def distance_of_chunks(chunks: Iterable[tuple[Array, Array]]) -> Distance:
+    total = Distance()
+    for a, b in chunks:
+        total.add(a, b)
+    return total
+
+
+def _widened(a: Array, b: Array) -> tuple[Array, Array]:
+    wide = np.complex128 if "c" in (a.dtype.kind, b.dtype.kind) else np.float64
+    return np.ascontiguousarray(a, wide), np.ascontiguousarray(b, wide)
+
+
+def _beyond_float64(values: Array) -> bool:
+    if is_float(values.dtype) or values.itemsize < 8:
+        return False
+    return max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**52
+
+
+def _whole(number: complex) -> complex:
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def _normed(values: Array) -> tuple[Array, float, float]:
+    """The values over a scale at which they are safe to multiply, their norm then, and that scale."""
+    square = _dot(values, values)
+    if _SAFE_SQUARES[0] < square < _SAFE_SQUARES[1]:
+        return values, math.sqrt(square), 1.0
+    largest = float(np.abs(values).max(initial=0))
+    if largest in (0, math.inf):
+        return values, largest, 1.0
+    values = values / largest
+    return values, math.sqrt(_dot(values, values)), largest
+
+
+def _dot(a: Array, b: Array) -> float:
+    # BLAS would wake its threads, and round differently for each number of them.
+    return float(np.einsum("i,i", a, b))
