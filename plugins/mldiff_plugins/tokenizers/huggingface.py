@@ -1,0 +1,208 @@
+"""The tokenizers library, 0.23 and 1.x: `tokenizer.json` and live objects."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import tokenizers
+
+from mldiff import Context, InputError, Source
+from mldiff.toolkit.ids import Ids
+from mldiff.toolkit.lines import read_text
+from mldiff.toolkit.tokenizer import AddedToken, Engine, Role, Step
+from mldiff_plugins.tokenizers.live import CACHED_ENGINES, remembered
+from mldiff_plugins.tokenizers.pipeline import WORD_MARK, Pipeline
+
+# From 1.0 on, a Tokenizer is a description, and what it compiles to does the encoding.
+COMPILES = hasattr(tokenizers, "CompiledTokenizer")
+_WHOLE_TEXT = {"padding": None, "truncation": None} if COMPILES else {}
+
+
+def load(source: Source, context: Context) -> "HuggingFace":
+    if source.path is not None:
+        return from_json(read_text(source), source.name, False)
+    # The classes in tokenizers.implementations wrap a Tokenizer.
+    return from_live(getattr(source.value, "_tokenizer", source.value), source.name)
+
+
+def from_live(live: Any, name: str) -> "HuggingFace":
+    """A private copy of a live tokenizer as it is now, so that the user's own is never changed."""
+    from mldiff_plugins.tokenizers.fingerprint import fingerprint
+
+    if hasattr(live, "compile"):
+        # Nothing short of its whole JSON shows the added tokens of a tokenizer that is not compiled.
+        return from_json(live.to_str(), name, False)
+    if COMPILES:
+        return remembered(live, (), lambda: from_json(live.__reduce__()[1][0].decode(), name, False))
+    return remembered(
+        live, fingerprint(live, name), lambda: from_json(live.to_str(), name, live.encode_special_tokens)
+    )
+
+
+@functools.lru_cache(CACHED_ENGINES)
+def from_json(saved: str, name: str, splits_specials: bool) -> "HuggingFace":
+    return HuggingFace(saved, name, splits_specials)
+
+
+class HuggingFace(Engine):
+    family = "tokenizers"
+
+    def __init__(self, saved: str, name: str, splits_specials: bool) -> None:
+        self._recipe = (saved, name, splits_specials)
+        self._name = name
+        self._splits_specials = splits_specials
+        try:
+            description = tokenizers.Tokenizer.from_str(saved)
+            self.pipeline = Pipeline(description.to_str())
+            self.encoder = _encoder(description, splits_specials)
+        except BaseException as error:
+            raise _refusal(error, f"{name}: {_why_unreadable(saved)}") from error
+        self.truncation = self.pipeline.parts.get("truncation")
+        self.padding = self.pipeline.parts.get("padding")
+        if self.pipeline.model.get("dropout"):
+            raise InputError(
+                f"{name}: has BPE dropout, so its ids are random; set the model's dropout to null"
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_json, self._recipe
+
+    def encode(self, text: str, special_tokens: bool) -> list[int]:
+        ids: list[int] = self._encodings([text], special_tokens)[0].ids
+        return ids
+
+    def encode_each(self, texts: Sequence[str], special_tokens: bool) -> Iterable[Ids]:
+        encodings = self._encodings(texts, special_tokens)
+        # An array costs more to set up than a short list does to read.
+        if COMPILES and sum(map(len, encodings)) > 32 * len(encodings):
+            return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
+        return [encoding.ids for encoding in encodings]
+
+    def _encodings(self, texts: Sequence[str], special_tokens: bool) -> Any:
+        encode = self.encoder.encode_batch if COMPILES else self.encoder.encode_batch_fast
+        try:
+            if len(texts) == 1 and len(texts[0]) < 1000:
+                # A batch wakes the library's threads, which takes longer than a short text does.
+                return [self.encoder.encode(texts[0], add_special_tokens=special_tokens, **_WHOLE_TEXT)]
+            return encode(texts, add_special_tokens=special_tokens, **_WHOLE_TEXT)
+        except BaseException as error:
+            raise _refusal(error, f"{self._name}: cannot encode the text") from error
+
+    def vocabulary(self) -> Mapping[int, bytes]:
+        return self._tables[0]
+
+    @functools.cached_property
+    def roles(self) -> Mapping[int, Role]:
+        return self._tables[1]
+
+    @functools.cached_property
+    def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
+        stored, model = self.pipeline.table("vocab"), self.pipeline.model
+        ids = stored if isinstance(stored, dict) else {token: id for id, (token, _) in enumerate(stored)}
+        pieces, roles = self.pipeline.spelling.read(ids)
+        for id, token in self._all_added.items():
+            # An added token that the model has too, such as "Ġthe", still stands for the model's piece.
+            if token.special or id not in pieces:
+                pieces[id], roles[id] = token.content.encode(), Role.PLAIN
+            role = roles.get(id, Role.PLAIN) | (Role.ADDED if id in self.added else Role.PLAIN)
+            roles[id] = role | (Role.SPECIAL if token.special else Role.PLAIN)
+        unknown = ids.get(model.get("unk_token"), model.get("unk_id"))
+        marked = [(id, Role.SPECIAL) for id in sum(self.frame, ())] + [(unknown, Role.UNKNOWN)]
+        for id, role in marked:
+            if id in pieces:
+                roles[id] = roles.get(id, Role.PLAIN) & ~Role.WORD_START | role
+        return pieces, roles
+
+    @functools.cached_property
+    def _all_added(self) -> dict[int, AddedToken]:
+        flags = attrs.fields_dict(AddedToken)
+        return {
+            id: AddedToken(**{flag: getattr(token, flag) for flag in flags})
+            for id, token in sorted(_added_tokens(self.encoder).items())
+        }
+
+    @functools.cached_property
+    def added(self) -> Mapping[int, AddedToken]:
+        unmatched = self._splits_specials
+        return {id: token for id, token in self._all_added.items() if not (unmatched and token.special)}
+
+    @functools.cached_property
+    def settings(self) -> Mapping[str, Sequence[Step]]:
+        return self.pipeline.settings()
+
+    def merges(self) -> Sequence[tuple[bytes, bytes]] | None:
+        if (merges := self.pipeline.table("merges")) is None:
+            return None
+        halves = [
+            half for merge in merges for half in (merge.split(" ") if isinstance(merge, str) else merge)
+        ]
+        spelt = self.pipeline.spelling.to_bytes(halves)
+        return list(zip(spelt[::2], spelt[1::2], strict=True))
+
+    def scores(self) -> Mapping[int, float] | None:
+        if self.pipeline.model["type"] != "Unigram":
+            return None
+        return {id: score for id, (_, score) in enumerate(self.pipeline.table("vocab"))}
+
+    def normalize(self, text: str) -> str:
+        if self.pipeline.parts.get("normalizer") is None:
+            return text
+        return "".join(self._normalizer.words(text)).replace(self.pipeline.spelling.space, " ")
+
+    def pre_tokenize(self, text: str) -> Sequence[bytes]:
+        # Format 2.0 leaves the byte-level spelling to the model, so there the words are plain text.
+        spelling = self.pipeline.spelling
+        if self.pipeline.model.get("byte_level"):
+            spelling = attrs.evolve(spelling, byte_level=False)
+        return spelling.to_bytes(self._pre_tokenizer.words(text))
+
+    @functools.cached_property
+    def _normalizer(self) -> "_Window":
+        return _Window(self.pipeline.window("normalizer"), self._splits_specials)
+
+    @functools.cached_property
+    def _pre_tokenizer(self) -> "_Window":
+        stages = ("added_tokens", "normalizer", "piece_normalizer", "pre_tokenizer")
+        return _Window(self.pipeline.window(*stages), self._splits_specials)
+
+
+class _Window:
+    """Runs a `Pipeline.window`."""
+
+    def __init__(self, saved: str, splits_specials: bool) -> None:
+        self._encoder = _encoder(tokenizers.Tokenizer.from_str(saved), splits_specials)
+        added = _added_tokens(self._encoder)
+        self._pieces = {byte: bytes([byte]) for byte in range(256)}
+        self._pieces |= {id: (token.content + WORD_MARK).encode() for id, token in added.items() if id > 255}
+
+    def words(self, text: str) -> list[str]:
+        ids = self._encoder.encode(text).ids
+        return b"".join(map(self._pieces.__getitem__, ids)).decode().split(WORD_MARK)[:-1]
+
+
+def _encoder(description: Any, splits_specials: bool) -> Any:
+    if COMPILES:
+        return description.compile()
+    description.no_truncation()
+    description.no_padding()
+    description.encode_special_tokens = splits_specials
+    return description
+
+
+def _added_tokens(encoder: Any) -> Any:
+    return encoder.added_tokens if COMPILES else encoder.get_added_tokens_decoder()
+
+
+def _why_unreadable(saved: str) -> str:
+    if not COMPILES and '"version":"2.' in "".join(saved[:100].split()):
+        return f"was saved by tokenizers 1.x; upgrade from {tokenizers.__version__} to read it"
+    return "is not a valid tokenizer.json"
+
+
+def _refusal(error: BaseException, message: str) -> InputError:
+    """The library raises a bare Exception, or for a panic in Rust not even that."""
+    if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+        raise error
+    return InputError(f"{message}: {' '.join(str(error).split())[:200]}")

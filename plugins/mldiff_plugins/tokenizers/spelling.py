@@ -1,0 +1,65 @@
+"""From the way a vocabulary spells its pieces (`Ġthe`, `▁the`, `##ing`, `<0xE2>`) to their bytes."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+
+import attrs
+
+from mldiff.toolkit.tokenizer import Role
+
+# Byte-level BPE writes a printable byte as itself, and the others in order as U+0100 and up.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_UNPRINTABLE = sorted(set(range(0x100)).difference(_PRINTABLE))
+_BYTE_OF_SYMBOL = {byte: byte for byte in _PRINTABLE} | dict(enumerate(_UNPRINTABLE, 0x100))
+BYTE_PIECES = {f"<0x{byte:02X}>": byte for byte in range(0x100)}
+_SEPARATOR = "\U0010fffd"
+
+
+@attrs.frozen
+class Spelling:
+    """`space` stands for a space, `continuation` begins a piece inside a word, and `word_end` ends one."""
+
+    byte_level: bool = False
+    byte_fallback: bool = False
+    space: str = " "
+    continuation: str = ""
+    word_end: str = ""
+
+    def to_bytes(self, tokens: Collection[str]) -> list[bytes]:
+        """Each token's bytes, with no regard to affixes or fallback bytes."""
+        if not self.byte_level:
+            return [token.replace(self.space, " ").encode() for token in tokens]
+        # One translation of the whole vocabulary is several times faster than one for each token.
+        texts = _SEPARATOR.join(tokens).translate(_BYTE_OF_SYMBOL).split(_SEPARATOR)
+        if len(texts) == len(tokens):
+            with contextlib.suppress(UnicodeEncodeError):
+                return [text.encode("latin-1") for text in texts]
+        return [_byte_level_bytes(token) for token in tokens]
+
+    def read(self, vocabulary: Mapping[str, int]) -> tuple[dict[int, bytes], dict[int, Role]]:
+        """The bytes of each id, and the roles that the spelling shows."""
+        roles: dict[int, Role] = {}
+        tokens = list(vocabulary)
+        if prefix := self.continuation:
+            inner, start = Role.CONTINUATION, Role.WORD_START
+            tokens = [token.removeprefix(prefix) or token for token in tokens]
+            roles = {
+                id: start if token == bare else inner
+                for (token, id), bare in zip(vocabulary.items(), tokens, strict=True)
+            }
+        if suffix := self.word_end:
+            roles |= {id: Role.WORD_END for token, id in vocabulary.items() if token.endswith(suffix)}
+            tokens = [token.removesuffix(suffix) for token in tokens]
+        pieces = dict(zip(vocabulary.values(), self.to_bytes(tokens), strict=True))
+        for token, byte in BYTE_PIECES.items() if self.byte_fallback else ():
+            if (id := vocabulary.get(token)) is not None:
+                pieces[id], roles[id] = bytes([byte]), Role.BYTE
+        return pieces, roles
+
+
+def _byte_level_bytes(token: str) -> bytes:
+    """A token with a character outside the alphabet stands for itself, as the library's decoder has it."""
+    try:
+        return bytes(_BYTE_OF_SYMBOL[ord(symbol)] for symbol in token)
+    except KeyError:
+        return token.encode()
