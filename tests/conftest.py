@@ -1,4 +1,5 @@
 import json
+import os
 
 import jsonschema_rs
 import pytest
@@ -7,6 +8,9 @@ import mldiff
 from mldiff._saved import report_schema
 
 pytest.register_assert_rewrite("tests.support")
+
+# Tests that import onnxruntime themselves must not send its usage reports.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 ROWS_VALIDATED = 20
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from mldiff._declarations import Aligner, Loader
-from mldiff._errors import InputError, PluginError
+from mldiff._errors import InputError, MldiffError, PluginError
 from mldiff._options import declared_options
 from mldiff._registry import Provided, Registry
 from mldiff._sources import Claim, Source
@@ -22,7 +22,7 @@ class Claims:
         self._preferred = preferred
         self._forced: str | None = None
         self._strengths: dict[str, int] = {}
-        self._failures: list[PluginError] = []
+        self._failures: list[Exception] = []
 
     def force(self, loader: str) -> None:
         self._forced = loader
@@ -86,8 +86,8 @@ class Claims:
             raise PluginError(
                 f"{loader.owner.label} returned {type(claim).__name__} from mldiff_claim, not a Claim"
             )
-        except (PluginError, InputError) as error:
-            self._failures.append(PluginError(str(error)) if isinstance(error, InputError) else error)
+        except (MldiffError, OSError) as error:
+            self._failures.append(error)
             return 0
 
 

@@ -123,6 +123,8 @@ class Host:
             findings = without_ignored(
                 self._align(aligner, artifacts, built_options, context), _listed(ignore)
             )
+        except OSError as error:
+            raise InputError.from_os_error(error) from error
         except PluginError as error:
             if self._debug:
                 raise

@@ -137,11 +137,12 @@ class Registry:
         """Turn any accident inside into a `PluginError` that names the plugin at fault."""
         try:
             yield
-        except (MldiffError, BrokenPipeError):
+        except MldiffError:
             raise
         except (Exception, SystemExit) as error:
             if isinstance(error, OSError) and error.errno is not None:
-                raise InputError.from_os_error(error) from error
+                # The system refused a file or stream. That is no fault of the plugin.
+                raise
             culprit = self._innermost_plugin(error, activity) or owner
             raise PluginError(f"{culprit.label} failed in {activity}: {describe_exception(error)}") from error
 

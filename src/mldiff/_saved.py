@@ -17,6 +17,8 @@ from mldiff._sources import Source
 
 T = TypeVar("T")
 
+_REQUIRED = ("sections", "changes", "total", "decides")
+
 
 @attrs.frozen
 class SavedReport:
@@ -91,8 +93,11 @@ def _section(raw: msgspec.Raw, name: str) -> Section:
 
 def _decode_apart(fields: dict[str, msgspec.Raw], key: str, record: type[T]) -> tuple[T, list[msgspec.Raw]]:
     """A record with its one long list left empty, and that list's items still undecoded."""
-    if key not in fields:
-        raise ValueError(f"the key {key!r} is missing")
+    # No default may stand in for a key that the verdict depends on.
+    if missing := [
+        field.name for field in attrs.fields(record) if field.name in _REQUIRED and field.name not in fields
+    ]:
+        raise ValueError(f"the key {missing[0]!r} is missing")
     return _decode(msgspec.json.encode({**fields, key: []}), record), _decode(fields[key], list[msgspec.Raw])
 
 
@@ -101,7 +106,7 @@ def _decode(raw: bytes | msgspec.Raw, record: type[T]) -> T:
 
 
 def _figure(_: type, fields: Any) -> Figure:
-    if not isinstance(fields, dict) or fields.get("type") not in FIGURE_TYPES:
+    if not isinstance(fields, dict) or fields.get("type") not in list(FIGURE_TYPES):
         raise ValueError(f"a figure's type is one of {', '.join(FIGURE_TYPES)}")
     return msgspec.convert(fields, FIGURE_TYPES[fields["type"]])
 

@@ -19,6 +19,7 @@ AREAS = ["host", "tokens", "tokenizers", "onnx", "onnx_run", "prefix", "render"]
 @click.option("--only", default="", metavar="TEXT", help="Run only the rows whose label holds this text.")
 @click.option("--runs", type=click.IntRange(1), help="Runs of each job, in place of the row's own number.")
 def main(areas, only, runs):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("tokenizers", "onnx", "numpy"))
     print(f"Python {platform.python_version()}, {versions}; {os.cpu_count()} cores, {platform.machine()}")
     misses = 0

@@ -1,6 +1,7 @@
 """The command line. Exit status: 0 for `same`, 1 for `different`, 2 for `inconclusive` or any error."""
 
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -19,10 +20,15 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    # Being told to stop cleans up as Ctrl-C does: no draft file and no worker stays behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:] if arguments is None else arguments)
     try:
         sys.stdout.flush()
-    except OSError:
+    except OSError as error:
+        if status != _ERROR and not isinstance(error, BrokenPipeError):
+            tell(f"standard output: {error.strerror}")
+            status = _ERROR
         # Otherwise Python flushes again at exit, and reports the closed pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)

@@ -1,5 +1,7 @@
 """The top-level command, whose subcommands are built only when they are needed."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from mldiff._cli.commands import demo_command, plugins_command, render_command
@@ -7,6 +9,9 @@ from mldiff._cli.comparing import aligner_command, automatic_command, examples
 from mldiff._cli.git import git_diff_command
 from mldiff._cli.parameters import host_parameters
 from mldiff._host import Host
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _HELP = """Compare tokenizers, ONNX graphs and prompt prefixes: every difference, its cause, the
 smallest reproducer.
@@ -49,6 +54,11 @@ class MainGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return self._builders[cmd_name]() if cmd_name in self._builders else None
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

@@ -1,6 +1,6 @@
 """Where a command's report goes. It is settled before the comparison, so a slip costs no time."""
 
-import contextlib
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -32,16 +32,19 @@ class Output:
         if self.path != _STANDARD_OUTPUT:
             report.save(self.path, self.format.name, limit=self.limit, **self.options)
             return
-        # A reader that has seen enough, such as head, is no error.
-        with contextlib.suppress(BrokenPipeError):
-            stream = sys.stdout if self.format.terminal else sys.stdout.buffer
+        stream = sys.stdout if self.format.terminal else sys.stdout.buffer
+        try:
             report.write(stream, self.format.name, limit=self.limit, **self.options)
             stream.flush()
+        except BrokenPipeError:
+            pass  # A reader that has seen enough, such as head, is no error.
+        except OSError as error:
+            raise InputError.from_os_error(error, "standard output") from error
 
 
 def plan_outputs(host: Host, context: click.Context, inputs: Iterable[object] = ()) -> list[Output]:
     paths = context.params["output"] or (_STANDARD_OUTPUT,)
-    input_paths = [Path(given) for given in inputs if isinstance(given, str) and len(given) < 4096]
+    input_paths = [Path(given) for given in inputs if isinstance(given, str) and os.path.lexists(given)]
     outputs = []
     for path in paths:
         chosen = _format(host, path, context.params["format"], only=len(paths) == 1)

@@ -1,0 +1,90 @@
+import os
+import shutil
+
+import pytest
+
+import mldiff
+from tests.support.cli import assert_refused, run_mldiff
+from tests.support.samples import write_model, write_tokenizer
+
+
+@pytest.fixture
+def old(tmp_path):
+    write_model(tmp_path / "old/onnx/model.onnx")
+    write_tokenizer(tmp_path / "old/tokenizer.json")
+    (tmp_path / "old/config.json").write_text('{"layers": 1}')
+    return tmp_path / "old"
+
+
+@pytest.fixture
+def new(old):
+    return shutil.copytree(old, old.with_name("new"))
+
+
+def listed(report):
+    return [(row.kind, row.where) for row in report.section("files").changes]
+
+
+def test_a_cosmetic_change_leaves_the_folders_the_same(old, new):
+    write_model(new / "onnx/model.onnx", inner="renamed")
+    (new / ".git").mkdir()
+    (new / ".git/HEAD").write_text("ref")
+    report = mldiff.compare(old, new)
+    assert (report.aligner, report.verdict) == ("folders", "same")
+    assert report.headline == "The folders agree on 3 files, 2 of them byte for byte."
+
+
+def test_each_pair_goes_to_its_aligner(old, new):
+    write_model(new / "onnx/model.onnx", alpha=0.2)
+    write_tokenizer(new / "tokenizer.json", merges=["2 0"])
+    report = mldiff.compare(old, new)
+    assert (report.verdict, report.metrics["files_differing"], listed(report)) == ("different", 2, [])
+    assert report.section("onnx/model.onnx:nodes").changes[0].data["attribute"] == "alpha"
+    assert report.section("tokenizer.json:regions").total > 0
+    assert mldiff.compare(old, new, ignore=["*:nodes", "tokenizer.json:*"]).verdict == "same"
+
+
+def test_files_on_one_side_or_not_compared_are_differences(old, new):
+    (old / "gone.txt").touch()
+    (new / os.fsdecode(b"new\xff.txt")).touch()
+    (new / "config.json").write_text('{"layers": 2}')
+    shutil.copystat(old / "config.json", new / "config.json")
+    (new / "onnx/model.onnx").write_bytes((old / "onnx/model.onnx").read_bytes()[:-9])
+    report = mldiff.compare(old, new)
+    assert report.verdict == "different"
+    assert listed(report) == [
+        ("only_a", "gone.txt"),
+        ("only_b", r"new\xff.txt"),
+        ("not_compared", "config.json"),
+        ("not_compared", "onnx/model.onnx"),
+    ]
+
+
+def test_changed_external_weights_are_explained(tmp_path):
+    write_model(tmp_path / "a/model.onnx", external=True)
+    write_model(tmp_path / "b/model.onnx", external=True, weight=3)
+    report = mldiff.compare(tmp_path / "a", tmp_path / "b")
+    assert report.section("model.onnx:weights").changes[0].data["max_abs"] == 2
+
+
+def test_an_option_of_tokens_makes_folders_tokenizers(old, new):
+    assert mldiff.compare(old, new, text="in 2024").aligner == "tokens"
+
+
+def test_no_file_of_a_folder_is_overwritten(old, new):
+    assert_refused(run_mldiff(old, new, "-o", new / "config.json"), "is an input")
+    assert (new / "config.json").read_text() == '{"layers": 1}'
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"), [("nowhere", "a broken link"), ("..", "a folder that contains it")]
+)
+def test_a_link_that_cannot_be_followed_is_refused(old, new, target, cause):
+    (new / "onnx/link").symlink_to(target)
+    with pytest.raises(mldiff.InputError, match=cause):
+        mldiff.compare(old, new)
+
+
+def test_empty_folders_are_not_the_same(tmp_path):
+    with pytest.raises(mldiff.InputError, match="has no files"):
+        mldiff.compare(tmp_path, tmp_path)
