@@ -17,7 +17,6 @@ from mldiff_plugins.onnx.storage.scan import NOTE_KEY, NUMBER_FIELDS, read_note
 from mldiff_plugins.onnx.storage.tensors import Numbers, Sparse, Strings, Tensor
 
 MAX_ELEMENTS = 2**40
-MAX_SPARSE_ELEMENTS = 2**32
 MAX_RANK = 64  # numpy's.
 
 VALUE_FIELDS = frozenset({*NUMBER_FIELDS, "string_data"})
@@ -80,7 +79,7 @@ class Model:
         element = element_type(proto.data_type)
         if element is None:
             raise _BadTensorError(f"has data type {proto.data_type}, which the installed onnx does not know")
-        shape = _checked_shape(proto, MAX_ELEMENTS)
+        shape = _checked_shape(proto)
         size = math.prod(shape)
         held = {field.name: value for field, value in proto.ListFields() if field.name in VALUE_FIELDS}
         if element.field == "string_data":
@@ -135,7 +134,7 @@ class Model:
         return Extent(file, offset, length)
 
     def _sparse(self, proto: SparseTensorProto) -> Tensor:
-        shape = _checked_shape(proto, MAX_SPARSE_ELEMENTS)
+        shape = _checked_shape(proto)
         values = self._dense(proto.values)
         if values.size == 0:
             return Sparse(values, shape, np.empty(0, np.int64))
@@ -156,14 +155,14 @@ class Model:
         return Sparse(values, shape, np.asarray(places))
 
 
-def _checked_shape(proto: TensorProto | SparseTensorProto, most: int) -> tuple[int, ...]:
+def _checked_shape(proto: TensorProto | SparseTensorProto) -> tuple[int, ...]:
     shape = tuple(proto.dims)
     if len(shape) > MAX_RANK:
         raise _BadTensorError(f"has {len(shape):,} dimensions; the limit is {MAX_RANK}")
     if shape and min(shape) < 0:
         raise _BadTensorError(f"has a negative dimension: {list(shape)}")
-    if math.prod(filter(None, shape)) > most:
-        raise _BadTensorError(f"declares the shape {list(shape)}; the limit is {most:,} elements")
+    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+        raise _BadTensorError(f"declares the shape {list(shape)}; the limit is {MAX_ELEMENTS:,} elements")
     return shape
 
 

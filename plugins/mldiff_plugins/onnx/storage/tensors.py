@@ -105,21 +105,35 @@ class Strings(Tensor):
 class Sparse(Tensor):
     """Reads as the dense tensor that it stands for. `places` are flat indices, in rising order."""
 
-    __slots__ = ("_places", "_values")
+    __slots__ = ("_values", "places")
 
     def __init__(self, values: Tensor, shape: tuple[int, ...], places: Array) -> None:
         super().__init__(values.name, values.element, shape, "sparse")
         self._values = values
-        self._places = places
+        self.places = places
 
     def flat(self, start: int, stop: int) -> Array:
-        dense = np.zeros(stop - start, self.element.dtype)
-        if dense.dtype.kind == "O":
-            dense[:] = b""
-        first, last = map(int, np.searchsorted(self._places, [start, stop]))
+        dense = self._blanks(stop - start)
+        first, last = map(int, np.searchsorted(self.places, [start, stop]))
         if first < last:
-            dense[self._places[first:last] - start] = self._values.flat(first, last)
+            dense[self.places[first:last] - start] = self._values.flat(first, last)
         return dense
+
+    def at(self, places: Array) -> Array:
+        """The elements at these rising flat indices, which include all of this tensor's own."""
+        values = self._blanks(len(places))
+        values[np.searchsorted(places, self.places)] = self._values.flat(0, self._values.size)
+        return values
+
+    def _blanks(self, count: int) -> Array:
+        dtype = self.element.dtype
+        return np.full(count, b"", object) if dtype.kind == "O" else np.zeros(count, dtype)
+
+    def _same_values(self, other: Tensor) -> bool:
+        if not isinstance(other, Sparse):
+            return super()._same_values(other)
+        places = np.union1d(self.places, other.places)
+        return not differing(self.at(places), other.at(places)).any()
 
 
 def chunk_bounds(size: int, step: int = CHUNK_ELEMENTS) -> Iterator[tuple[int, int]]:

@@ -1,0 +1,16 @@
+"""A weight as the matcher hands it over."""
+
+import attrs
+
+from mldiff_plugins.onnx.storage.tensors import Tensor
+from mldiff_plugins.onnx.weights.quantised import Quantisation
+
+
+@attrs.frozen
+class Weight:
+    """A constant, how it is dequantised, and the order of axes in which its reader takes it."""
+
+    name: str
+    tensor: Tensor
+    quantisation: Quantisation | None = None
+    perm: tuple[int, ...] | None = None
