@@ -14,6 +14,7 @@ from mldiff.toolkit.lines import read_text
 from mldiff.toolkit.tokenizer import AddedToken, Engine, Role, Step
 from mldiff_plugins.tokenizers.live import CACHED_ENGINES, remembered
 from mldiff_plugins.tokenizers.pipeline import WORD_MARK, Pipeline
+from mldiff_plugins.tokenizers.refusals import refusing
 
 # From 1.0 on, a Tokenizer is a description, and what it compiles to does the encoding.
 COMPILES = hasattr(tokenizers, "CompiledTokenizer")
@@ -53,12 +54,10 @@ class HuggingFace(Engine):
         self._recipe = (saved, name, splits_specials)
         self._name = name
         self._splits_specials = splits_specials
-        try:
+        with refusing(f"{name}: {_why_unreadable(saved)}"):
             description = tokenizers.Tokenizer.from_str(saved)
             self.pipeline = Pipeline(description.to_str())
             self.encoder = _encoder(description, splits_specials)
-        except BaseException as error:
-            raise _refusal(error, f"{name}: {_why_unreadable(saved)}") from error
         self.truncation = self.pipeline.parts.get("truncation")
         self.padding = self.pipeline.parts.get("padding")
         if self.pipeline.model.get("dropout"):
@@ -68,6 +67,10 @@ class HuggingFace(Engine):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_json, self._recipe
+
+    def splitting_specials(self, splits: bool) -> "HuggingFace":
+        """The same tokenizer, which with `splits` takes a special token in the text as plain text."""
+        return from_json(self._recipe[0], self._name, splits)
 
     def encode(self, text: str, special_tokens: bool) -> list[int]:
         ids: list[int] = self._encodings([text], special_tokens)[0].ids
@@ -82,13 +85,11 @@ class HuggingFace(Engine):
 
     def _encodings(self, texts: Sequence[str], special_tokens: bool) -> Any:
         encode = self.encoder.encode_batch if COMPILES else self.encoder.encode_batch_fast
-        try:
+        with refusing(f"{self._name}: cannot encode the text"):
             if len(texts) == 1 and len(texts[0]) < 1000:
                 # A batch wakes the library's threads, which takes longer than a short text does.
                 return [self.encoder.encode(texts[0], add_special_tokens=special_tokens, **_WHOLE_TEXT)]
             return encode(texts, add_special_tokens=special_tokens, **_WHOLE_TEXT)
-        except BaseException as error:
-            raise _refusal(error, f"{self._name}: cannot encode the text") from error
 
     def vocabulary(self) -> Mapping[int, bytes]:
         return self._tables[0]
@@ -99,20 +100,21 @@ class HuggingFace(Engine):
 
     @functools.cached_property
     def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
-        stored, model = self.pipeline.table("vocab"), self.pipeline.model
-        ids = stored if isinstance(stored, dict) else {token: id for id, (token, _) in enumerate(stored)}
-        pieces, roles = self.pipeline.spelling.read(ids)
+        pieces, roles = self.pipeline.spelling.read(self.pipeline.tokens())
         for id, token in self._all_added.items():
             # An added token that the model has too, such as "Ġthe", still stands for the model's piece.
             if token.special or id not in pieces:
-                pieces[id], roles[id] = token.content.encode(), Role.PLAIN
-            role = roles.get(id, Role.PLAIN) | (Role.ADDED if id in self.added else Role.PLAIN)
-            roles[id] = role | (Role.SPECIAL if token.special else Role.PLAIN)
-        unknown = ids.get(model.get("unk_token"), model.get("unk_id"))
-        marked = [(id, Role.SPECIAL) for id in sum(self.frame, ())] + [(unknown, Role.UNKNOWN)]
-        for id, role in marked:
-            if id in pieces:
-                roles[id] = roles.get(id, Role.PLAIN) & ~Role.WORD_START | role
+                pieces[id], roles[id] = token.content.encode(), Role.SPECIAL if token.special else Role.PLAIN
+        model = self.pipeline.model
+        unknown = (
+            self.encoder.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+        )
+        for role, ids in (
+            (Role.ADDED, self.added),
+            (Role.SPECIAL, sum(self.frame, ())),
+            (Role.UNKNOWN, [unknown]),
+        ):
+            roles |= {id: roles.get(id, Role.PLAIN) | role for id in ids if id in pieces}
         return pieces, roles
 
     @functools.cached_property
@@ -199,10 +201,3 @@ def _why_unreadable(saved: str) -> str:
     if not COMPILES and '"version":"2.' in "".join(saved[:100].split()):
         return f"was saved by tokenizers 1.x; upgrade from {tokenizers.__version__} to read it"
     return "is not a valid tokenizer.json"
-
-
-def _refusal(error: BaseException, message: str) -> InputError:
-    """The library raises a bare Exception, or for a panic in Rust not even that."""
-    if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-        raise error
-    return InputError(f"{message}: {' '.join(str(error).split())[:200]}")

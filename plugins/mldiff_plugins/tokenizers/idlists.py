@@ -14,7 +14,10 @@ from mldiff_plugins.tokenizers.claims import NPY_MAGIC
 
 _KEYS = ("input_ids", "token_ids", "ids", "tokens")
 # The body runs to the first closing bracket, so a second row or list is left over and refused.
-_LIST = r"(?:[\w.]*(?:tensor|array)\(\s*)?(?P<open>(?:[\[({]\s*+)*+)(?P<body>[^\[\](){}]*+)(?P<close>(?:[\])}]\s*+)*+)"
+_LIST = (
+    r"(?:[\w.]{0,20}(?:tensor|array)\(\s*)?"
+    r"(?P<open>(?:[\[({]\s*+)*+)(?P<body>[^\[\](){}]*+)(?P<close>(?:[\])}]\s*+)*+)"
+)
 _WHOLE = re.compile(rf"{_LIST}(?:(?:,\s*\w+=(?:\([\d, ]*\)|[\w.:'\"]+)\s*)+\))?[,;]?", re.IGNORECASE)
 _UNDER_KEY = re.compile(rf"""["'](?:{"|".join(_KEYS)})["']\s*:\s*(?=[\[\w]){_LIST}(?P<next>,\s*\[)?""", re.I)
 _NOT_AN_ID = re.compile(r"[^0-9\s,;-]|(?<![\s,;])(?<!^)-|-(?![0-9])|[0-9]{19}")

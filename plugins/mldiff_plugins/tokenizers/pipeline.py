@@ -30,6 +30,13 @@ class Pipeline:
     def table(self, name: str) -> Any:
         return msgspec.json.decode(self._tables[name]) if name in self._tables else None
 
+    def tokens(self) -> dict[int, str]:
+        """The model's pieces as it spells them. A Unigram model lists them in order, with their scores."""
+        stored = self.table("vocab")
+        if isinstance(stored, dict):
+            return dict(zip(stored.values(), stored, strict=True))
+        return {id: token for id, (token, _) in enumerate(stored)}
+
     def steps(self, *stages: str) -> list[Step]:
         return [step for stage in stages for step in _flattened(self.parts.get(stage))]
 

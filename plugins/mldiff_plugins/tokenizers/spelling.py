@@ -36,24 +36,22 @@ class Spelling:
                 return [text.encode("latin-1") for text in texts]
         return [_byte_level_bytes(token) for token in tokens]
 
-    def read(self, vocabulary: Mapping[str, int]) -> tuple[dict[int, bytes], dict[int, Role]]:
+    def read(self, tokens: Mapping[int, str]) -> tuple[dict[int, bytes], dict[int, Role]]:
         """The bytes of each id, and the roles that the spelling shows."""
         roles: dict[int, Role] = {}
-        tokens = list(vocabulary)
         if prefix := self.continuation:
-            inner, start = Role.CONTINUATION, Role.WORD_START
-            tokens = [token.removeprefix(prefix) or token for token in tokens]
-            roles = {
-                id: start if token == bare else inner
-                for (token, id), bare in zip(vocabulary.items(), tokens, strict=True)
-            }
+            inner = {id: token[len(prefix) :] for id, token in tokens.items() if token.startswith(prefix)}
+            inner = {id: rest for id, rest in inner.items() if rest}
+            roles = dict.fromkeys(tokens, Role.WORD_START) | dict.fromkeys(inner, Role.CONTINUATION)
+            tokens = {**tokens, **inner}
         if suffix := self.word_end:
-            roles |= {id: Role.WORD_END for token, id in vocabulary.items() if token.endswith(suffix)}
-            tokens = [token.removesuffix(suffix) for token in tokens]
-        pieces = dict(zip(vocabulary.values(), self.to_bytes(tokens), strict=True))
-        for token, byte in BYTE_PIECES.items() if self.byte_fallback else ():
-            if (id := vocabulary.get(token)) is not None:
-                pieces[id], roles[id] = bytes([byte]), Role.BYTE
+            last = {id: token[: -len(suffix)] for id, token in tokens.items() if token.endswith(suffix)}
+            roles |= dict.fromkeys(last, Role.WORD_END)
+            tokens = {**tokens, **last}
+        pieces = dict(zip(tokens, self.to_bytes(tokens.values()), strict=True))
+        for id, token in tokens.items() if self.byte_fallback else ():
+            if token in BYTE_PIECES:
+                pieces[id], roles[id] = bytes([BYTE_PIECES[token]]), Role.BYTE
         return pieces, roles
 
 
