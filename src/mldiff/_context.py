@@ -17,17 +17,19 @@ if TYPE_CHECKING:
 class Context:
     """One comparison's link to the host.
 
-    `inputs` names A and B and the kinds they were loaded as. `standalone` is true when mldiff owns the
-    process, as on the command line: only then may a plugin draw progress bars or start workers unasked.
+    `sources` holds A and B, `inputs` the kinds they were loaded as, and `loader_names` what `--loader`
+    named. `standalone` is true when mldiff owns the process, as on the command line: only then may a
+    plugin draw progress bars or start workers unasked.
     """
 
     def __init__(self, host: "Host", registry: Registry, encoding: str, loader_names: Sequence[str]) -> None:
         self.host = host
         self.standalone = host.standalone
         self.encoding = encoding
+        self.sources: tuple[Source, ...] = ()
         self.inputs: tuple[Input, ...] = ()
+        self.loader_names = loader_names
         self._registry = registry
-        self._loader_names = loader_names
         self._paths: set[Path] = set()
 
     def source(self, given: object) -> Source:
@@ -39,7 +41,7 @@ class Context:
 
     def load(self, given: object, *kinds: str) -> Any:
         """The artifact of one of `kinds` in a path, `scheme:name` or live object, from whichever plugin."""
-        return self._load(Claims(self._registry, self.source(given), self._loader_names), kinds)[0]
+        return self._load(Claims(self._registry, self.source(given), self.loader_names), kinds)[0]
 
     def protect(self, path: Path) -> None:
         """Note a further file that was read, so that the report is never saved over it."""

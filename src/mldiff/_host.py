@@ -107,7 +107,7 @@ class Host:
         loader_names = _listed(loader)
         context = Context(self, self._registry, _text_encoding(encoding), loader_names)
         aligner = self._registry.find(self._registry.aligners, "aligner", using) if using else None
-        sources = [context.source(given) for given in ((a,) if b is None else (a, b))]
+        context.sources = sources = tuple(map(context.source, (a,) if b is None else (a, b)))
         context.inputs = tuple(Input(source.name, "") for source in sources)
         try:
             claims = claim_inputs(self._registry, sources, loader_names)

@@ -121,6 +121,10 @@ class Bench:
         """Whether `row` would run this label: ask before making a costly input."""
         return self._only in label.lower()
 
+    def prepare(self, job):
+        """Run a job that only makes inputs."""
+        self._measure(job)
+
     def row(self, label, ours, *, peer=None, floor=None, runs=3, **targets):
         """Print one row of the table, and return mldiff's `Measure` (None if the row was not wanted).
 
