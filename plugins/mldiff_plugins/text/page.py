@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from mldiff import Figure, Report, Section
 from mldiff.toolkit.figures import figure_lines
-from mldiff.toolkit.numbers import count, format_number
+from mldiff.toolkit.fitting import has_content, not_shown, tally
+from mldiff.toolkit.numbers import format_number
 from mldiff.toolkit.visible import display_width, wrap
 from mldiff_plugins.text.rows import INDENT, change_lines
 from mldiff_plugins.text.screen import Share, share_screen
@@ -18,8 +19,8 @@ _BRIEF_FIGURE_ROWS = 5
 def report_lines(report: Report, limit: int | None, terminal: Terminal) -> Iterator[str]:
     summary = list(_summary(report, terminal))
     yield from summary
-    sections = [section for section in report.sections if section.total or section.ignored or section.figures]
-    quiet_notes = [s.note for s in report.sections if s.note and not (s.total or s.ignored or s.figures)]
+    sections = list(filter(has_content, report.sections))
+    quiet_notes = [s.note for s in report.sections if s.note and not has_content(s)]
     notes = [line for note in quiet_notes for line in terminal.paragraph(note, style="dim")]
     if limit is None:
         room = _SCREEN_LINES - len(summary) - _FOOTER_LINES - (len(notes) + bool(notes))
@@ -35,8 +36,7 @@ def _summary(report: Report, terminal: Terminal) -> Iterator[str]:
     yield terminal.paint(report.verdict, report.verdict) + first.removeprefix(report.verdict)
     yield from rest
     for problem in report.problems:
-        for line in terminal.paragraph(f"! {problem.message}", 2, "inconclusive"):
-            yield line
+        yield from terminal.paragraph(f"! {problem.message}", 2, "inconclusive")
     for name, given in zip("AB", report.inputs, strict=False):
         yield f"  {terminal.paint(name, 'dim')}  {terminal.fit(given.name, terminal.width - 5)}"
     line, used = "", 0
@@ -86,9 +86,8 @@ def _up_to(limit: int, sections: list[Section], terminal: Terminal) -> Iterator[
 
 
 def _heading(section: Section, shown: int, terminal: Terminal) -> list[str]:
-    tally = [f"{shown:,} of {section.total:,} shown" if shown < section.total else f"{section.total:,}"]
-    tally = tally * bool(section.total) + [f"{section.ignored:,} ignored"] * bool(section.ignored)
-    title, suffix = terminal.fit(section.title, terminal.width), f"({', '.join(tally)})" if tally else ""
+    counts = tally(section, shown)
+    title, suffix = terminal.fit(section.title, terminal.width), f"({counts})" if counts else ""
     lines = [f"{terminal.paint(title, 'bold')} {terminal.paint(suffix, 'dim')}".rstrip()]
     if display_width(f"{title} {suffix}") > terminal.width:
         lines = [terminal.paint(title, "bold"), *terminal.paragraph(suffix, 2, "dim")]
@@ -102,8 +101,6 @@ def _figure(figure: Figure, rows: int, indent: int, terminal: Terminal) -> list[
 
 
 def _footer(rows: int, figures: int, terminal: Terminal) -> list[str]:
-    missing = [count(number, noun) for number, noun in ((rows, "row"), (figures, "figure")) if number]
-    if not missing:
-        return []
-    advice = f"Not shown: {' and '.join(missing)}. Use --limit N, --limit all or -o report.html."
-    return ["", *terminal.paragraph(advice, style="dim")]
+    missing = not_shown(rows, figures)
+    advice = f"{missing} Use --limit N, --limit all or -o report.html."
+    return ["", *terminal.paragraph(advice, style="dim")] if missing else []

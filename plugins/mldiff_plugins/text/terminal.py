@@ -5,11 +5,10 @@ import shutil
 import sys
 from typing import TextIO
 
-from mldiff.toolkit.visible import BAR, printable, shorten, wrap
+from mldiff.toolkit.visible import printable, shorten, wrap
 
 _DEFAULT_WIDTH = 100
 _NARROWEST = 40
-_LONGEST_PROSE = 2000
 _CODES = {
     "bold": "1",
     "dim": "2",
@@ -33,14 +32,12 @@ class Terminal:
         welcome = interactive and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self.color = color == "always" or (color == "auto" and welcome)
         self.ascii_only = not (getattr(stream, "encoding", None) or "utf-8").lower().startswith("utf")
-        self.bar, self.arrow, self.ellipsis = map(self.prose, (BAR, "→", "…"))
+        self.arrow, self.ellipsis = map(self.prose, "→…")
 
     def paint(self, text: str, style: str) -> str:
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self.color and text and style else text
 
     def prose(self, text: str) -> str:
-        if len(text) > _LONGEST_PROSE:
-            text = f"{text[: _LONGEST_PROSE // 2]}…{text[-_LONGEST_PROSE // 2 :]}"
         return printable(text, ascii_only=self.ascii_only)
 
     def fit(self, text: str, room: int) -> str:

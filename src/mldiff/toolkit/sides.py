@@ -41,8 +41,11 @@ def is_text(change: Change) -> bool:
     return any(piece.span or piece.mark == "context" for piece in (*change.a[:_LEAD], *change.b[:_LEAD]))
 
 
-def line_up(change: Change, *, pieces: int, characters: int) -> Sides:
-    """At most `pieces` pieces a side, of at most `characters` each, keeping the first difference in view."""
+def line_up(change: Change, *, pieces: int, characters: int, context: int = 40) -> Sides:
+    """At most `pieces` pieces a side, keeping the first difference in view.
+
+    A piece is cut to `characters`, or to `context` characters if it is context.
+    """
     skipped = 0
     if max(len(change.a), len(change.b)) > pieces:
         skipped = max(_equal_pieces(change.a, change.b) - min(_LEAD, pieces - 1), 0)
@@ -50,7 +53,10 @@ def line_up(change: Change, *, pieces: int, characters: int) -> Sides:
     positions_a, positions_b = _positions(a), _positions(b)
     columns = sorted({*positions_a, *positions_b})
     placed_a, placed_b = _place(a, positions_a, columns), _place(b, positions_b, columns)
-    placed_a, placed_b = _clip(placed_a, placed_b, characters), _clip(placed_b, placed_a, characters)
+    placed_a, placed_b = (
+        _clip(placed_a, placed_b, characters, context),
+        _clip(placed_b, placed_a, characters, context),
+    )
     text_a, text_b = ("".join(placed.text for placed in side) for side in (placed_a, placed_b))
     sizes = (("A", len(a), len(change.a)), ("B", len(b), len(change.b)))
     cuts = [f"{shown:,} of {name}'s {count(total, 'piece')}" for name, shown, total in sizes if shown < total]
@@ -88,19 +94,20 @@ def _place(pieces: Sequence[Piece], positions: list[_Position], columns: list[_P
     return placed
 
 
-def _clip(side: list[Placed], other: list[Placed], characters: int) -> list[Placed]:
+def _clip(side: list[Placed], other: list[Placed], characters: int, context: int) -> list[Placed]:
     opposite = {placed.start: placed.piece.text for placed in other}
     first_changed = next((placed.start for placed in side if placed.piece.mark != "context"), 1)
     clipped = []
     for placed in side:
         text, facing = placed.piece.text, opposite.get(placed.start, "")
-        if len(text) <= characters:
+        room = context if placed.piece.mark == "context" else characters
+        if len(text) <= room:
             begin = 0
         elif placed.piece.mark == "context":
-            begin = len(text) - characters if placed.start < first_changed else 0
+            begin = len(text) - room if placed.start < first_changed else 0
         else:
             equal = 0 if text == facing else len(os.path.commonprefix([text, facing]))
-            begin = 0 if equal < characters * 2 // 3 else equal - characters // 3
-        end = begin + characters
+            begin = 0 if equal < room * 2 // 3 else equal - room // 3
+        end = begin + room
         clipped.append(placed._replace(text=text[begin:end], cut_before=begin > 0, cut_after=end < len(text)))
     return clipped

@@ -8,14 +8,15 @@ import unicodedata
 from collections.abc import Collection, Iterator
 
 BAR = "│"
-SYMBOLS = {" ": "·", "\n": "↵", "\t": "⇥", "\r": "␍"}
-LEFT_TO_RIGHT_MARK = "\u200e"
+_SYMBOLS = {" ": "·", "\n": "↵", "\t": "⇥"}
+_LEFT_TO_RIGHT_MARK = "\u200e"
 
-_ASCII_SYMBOLS = {" ": "<SP>", "\n": "<LF>", "\t": "<TAB>", "\r": "<CR>"}
+_NAMES = {" ": "<SP>", "\n": "<LF>", "\t": "<TAB>", "\r": "<CR>"}
 _ASCII_PUNCTUATION = str.maketrans(
     {"→": "->", "←": "<-", "×": "x", "…": "...", "−": "-", "–": "-", "≤": "<=", "≥": ">=", "·": "*", BAR: "|"}
 )
-_RESERVED = {*SYMBOLS.values(), BAR}
+_LONGEST_SENTENCE = 1000
+_RESERVED = {*_SYMBOLS.values(), BAR}
 
 # Python calls these printable, but they draw nothing: fillers, joining jamo and variation selectors.
 _BLANK = re.compile(
@@ -32,7 +33,6 @@ def segments(
 ) -> Iterator[tuple[str, bool]]:
     """`visible(text)` in runs, each with whether it stands in for a character, so that it can be styled."""
     composed = unicodedata.is_normalized("NFC", text)
-    symbols = _ASCII_SYMBOLS if ascii_only else SYMBOLS
     done = 0
     for match in _SUSPECT.finditer(text):
         character, start = match[0], match.start()
@@ -45,7 +45,7 @@ def segments(
         if hidden:
             if done < start:
                 yield text[done:start], False
-            yield symbols.get(character) or _code(character), True
+            yield _stand_in(character, ascii_only), True
             done = match.end()
     if done < len(text):
         yield text[done:], False
@@ -54,21 +54,26 @@ def segments(
 def visible(text: str, *, ascii_only: bool = False, spelt: Collection[str] = ()) -> str:
     """Compared text on one line. Different texts give different results.
 
-    Whitespace shows as `·`, `↵`, `⇥` and `␍`, except a single space between words. The characters in
+    Whitespace shows as `·`, `↵`, `⇥` and `<CR>`, except a single space between words. The characters in
     `spelt` are written by their code too.
     """
     return _isolated("".join(run for run, _ in segments(text, ascii_only=ascii_only, spelt=spelt)))
 
 
 def printable(text: str, *, ascii_only: bool = False) -> str:
-    """A sentence or a name on one line, with only what is invisible or could act written by its code."""
+    """A sentence or a name on one line, with only what is invisible or could act written by its code.
+
+    Past a thousand characters, the middle is left out.
+    """
 
     def shown(match: re.Match[str]) -> str:
         character = match[0]
         if not ascii_only and _draws(character):
             return character
-        return (_ASCII_SYMBOLS if ascii_only else SYMBOLS).get(character) or _code(character)
+        return _stand_in(character, ascii_only)
 
+    if len(text) > _LONGEST_SENTENCE:
+        text = f"{text[: _LONGEST_SENTENCE // 2]}…{text[-_LONGEST_SENTENCE // 2 :]}"
     return _isolated(_NOT_ASCII.sub(shown, text.translate(_ASCII_PUNCTUATION) if ascii_only else text))
 
 
@@ -127,8 +132,9 @@ def _fitting(text: str, width: int) -> int:
     return len(text)
 
 
-def _code(character: str) -> str:
-    return f"<U+{ord(character):04X}>"
+def _stand_in(character: str, ascii_only: bool) -> str:
+    symbol = None if ascii_only else _SYMBOLS.get(character)
+    return symbol or _NAMES.get(character) or f"<U+{ord(character):04X}>"
 
 
 def _draws(character: str) -> bool:
@@ -156,4 +162,4 @@ def _isolated(text: str) -> str:
     """Fence right-to-left text, which would otherwise pull the digits and signs beside it along."""
     if text.isascii() or not any(unicodedata.bidirectional(c) in ("R", "AL", "AN") for c in text):
         return text
-    return LEFT_TO_RIGHT_MARK + text + LEFT_TO_RIGHT_MARK
+    return _LEFT_TO_RIGHT_MARK + text + _LEFT_TO_RIGHT_MARK

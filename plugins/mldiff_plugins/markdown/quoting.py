@@ -1,0 +1,42 @@
+"""Keeping text as text.
+
+Backslashes are not enough: GitHub finds mentions, issue numbers and links after it has read them.
+It leaves code alone, so whatever is not a plain word becomes code.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from mldiff.toolkit.visible import printable
+
+_PLAIN_WORD = re.compile(
+    r"""\(?
+    (?! gh-\d | [0-9a-f]{7} )          # an issue or a commit
+    (?: [^\W_]+ (?:[-_'][^\W_]+)* | \d[\d,]* (?:\.\d+)? (?:e[-+]\d+)? %? | [→×…≤≥] )
+    \)? [.,;:]?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def prose(text: str) -> str:
+    """Text for the middle of a line."""
+    runs = itertools.groupby(printable(text).split(), key=lambda word: bool(_PLAIN_WORD.fullmatch(word)))
+    return " ".join(" ".join(words) if plain else code(" ".join(words)) for plain, words in runs)
+
+
+def code(text: str) -> str:
+    """A code span round text that is already visible."""
+    ticks = _more_ticks_than(text, 1)
+    padding = " " if text.startswith(("`", " ")) or text.endswith(("`", " ")) or not text else ""
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def fenced(lines: Iterable[str], language: str) -> str:
+    text = "\n".join(line.rstrip() for line in lines)
+    fence = _more_ticks_than(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _more_ticks_than(text: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,40 @@
+"""What every renderer needs in order to show part of a report, and to say which part."""
+
+from collections.abc import Iterable
+
+from mldiff import Section
+from mldiff.toolkit.numbers import count
+
+
+def has_content(section: Section) -> bool:
+    """Whether a section is worth a heading."""
+    return bool(section.total or section.ignored or section.figures)
+
+
+def tally(section: Section, shown: int) -> str:
+    """A section's counts, such as "3 of 40,000 shown, 2 ignored". Empty if it has only figures."""
+    rows = f"{shown:,} of {section.total:,} shown" if shown < section.total else f"{section.total:,}"
+    parts = ((section.total, rows), (section.ignored, f"{section.ignored:,} ignored"))
+    return ", ".join(text for number, text in parts if number)
+
+
+def not_shown(rows: int, figures: int) -> str:
+    """A sentence that counts what was left out, or nothing."""
+    missing = [count(number, noun) for number, noun in ((rows, "row"), (figures, "figure")) if number]
+    return f"Not shown: {' and '.join(missing)}." if missing else ""
+
+
+def size(parts: Iterable[str]) -> int:
+    """The bytes that `parts` take in UTF-8."""
+    return sum(len(part.encode()) for part in parts)
+
+
+def within(parts: Iterable[str], room: float) -> list[str]:
+    """The first of `parts` that together fit in `room` bytes. No more are asked for than that takes."""
+    kept = []
+    for part in parts:
+        room -= size([part])
+        if room < 0:
+            break
+        kept.append(part)
+    return kept
