@@ -20,6 +20,9 @@ AREAS = ["host", "tokens", "tokenizers", "onnx", "onnx_run", "prefix", "render"]
 @click.option("--runs", type=click.IntRange(1), help="Runs of each job, in place of the row's own number.")
 def main(areas, only, runs):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # Time Python as it is by default: with cached bytecode and buffered output.
+    for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
+        os.environ.pop(name, None)
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("tokenizers", "onnx", "numpy"))
     print(f"Python {platform.python_version()}, {versions}; {os.cpu_count()} cores, {platform.machine()}")
     misses = 0
