@@ -13,8 +13,8 @@ Mark = Literal["changed", "context", "special"]
 BATCH_ROWS = 2048
 
 
-# Built by the million, so these two have no converters and no slots: a frozen class with slots
-# takes about twice as long to fill.
+# Built by the million, so these two have no converters. Without slots, msgspec writes them faster
+# and keeps their fields in order.
 @attrs.frozen(slots=False)
 class Piece:
     """A part of one side of a change: a token, a field's value, the text round a break.
@@ -54,6 +54,7 @@ class LazyChanges(Sequence[Change]):
     """`length` changes, of which `build(start, stop)` makes those in that range when they are read.
 
     A slice is lazy too, and iteration asks for a few thousand rows at a time, so memory stays flat.
+    `build` is fastest as a generator: rows that die young cost the garbage collector nothing.
     """
 
     def __init__(self, length: int, build: Callable[[int, int], Iterable[Change]]) -> None:
@@ -71,11 +72,12 @@ class LazyChanges(Sequence[Change]):
         if isinstance(index, slice):
             return select(self, range(self._length)[index])
         row = range(self._length)[index]
-        return self.batch(row, row + 1)[0]
+        [change] = self.between(row, row + 1)
+        return change
 
     def __iter__(self) -> Iterator[Change]:
         for start in range(0, self._length, BATCH_ROWS):
-            yield from self.batch(start, min(start + BATCH_ROWS, self._length))
+            yield from self.between(start, min(start + BATCH_ROWS, self._length))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Sequence):
@@ -85,19 +87,25 @@ class LazyChanges(Sequence[Change]):
     def __repr__(self) -> str:
         return f"<{self._length:,} changes>"
 
-    def batch(self, start: int, stop: int) -> list[Change]:
-        rows = list(self._build(start, stop))
-        if len(rows) != stop - start:
-            raise ValueError(f"rows {start} to {stop} were asked for, and {len(rows)} came")
-        return rows
+    def between(self, start: int, stop: int) -> Iterator[Change]:
+        built = 0
+        for change in self._build(start, stop):
+            built += 1
+            yield change
+        if built != stop - start:
+            raise ValueError(f"rows {start} to {stop} were asked for, and {built} came")
 
 
-def rows_between(changes: Sequence[Change], start: int, stop: int) -> Sequence[Change]:
-    return changes.batch(start, stop) if isinstance(changes, LazyChanges) else changes[start:stop]
+def rows_between(changes: Sequence[Change], start: int, stop: int) -> Iterable[Change]:
+    return changes.between(start, stop) if isinstance(changes, LazyChanges) else changes[start:stop]
 
 
 def select(changes: Sequence[Change], rows: Sequence[int]) -> LazyChanges:
     """The changes at the distinct positions `rows`, each run of neighbours being built in one call."""
+    if isinstance(rows, range) and rows.step == 1:
+        return LazyChanges(
+            len(rows), lambda start, stop: rows_between(changes, rows[0] + start, rows[0] + stop)
+        )
 
     def build(start: int, stop: int) -> Iterator[Change]:
         first = start

@@ -58,14 +58,13 @@ def _faults(found: object) -> Iterator[str]:
 def _guarded(
     section: Section, blaming: Callable[[str], contextlib.AbstractContextManager[None]]
 ) -> LazyChanges:
-    def build(start: int, stop: int) -> Sequence[Change]:
+    def build(start: int, stop: int) -> Iterator[Change]:
         with blaming(f"the rows of section {section.id!r}"):
-            rows = rows_between(section.changes, start, stop)
-            for row in rows:
+            for row in rows_between(section.changes, start, stop):
                 if not isinstance(row, Change):
                     raise TypeError(f"a row is a {type(row).__name__}, not an mldiff.Change")
                 if row.op not in _OPS:
                     raise ValueError(f"a row's op is {row.op!r}, not one of {', '.join(sorted(_OPS))}")
-            return rows
+                yield row
 
     return LazyChanges(section.total, build)

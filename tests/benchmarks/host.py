@@ -12,7 +12,7 @@ import itertools, os, mldiff, msgspec
 from mldiff import Change, Piece
 count = {count}
 def build(start, stop):
-    return [
+    return (
         Change(
             "changed", "split", f"document 0, bytes {{n}}-{{n + 5}}",
             (Piece(" 2024", "48609", "changed", (n, n + 5)),),
@@ -20,13 +20,13 @@ def build(start, stop):
             None, {{"document": 0, "start": n, "end": n + 5, "ids_a": [48609], "ids_b": [1160, 1731]}},
         )
         for n in range(start, stop)
-    ]
+    )
 section = mldiff.Section("regions", "Regions", mldiff.LazyChanges(count, build))
 report = mldiff.Report(aligner="rows", headline="Rows.", sections=[section])
 report.render("json", limit=1)
 """
 
-PLAIN = ROWS + "plain = msgspec.json.decode(msgspec.json.encode(build(0, 10_000)))"
+PLAIN = ROWS + "plain = msgspec.json.decode(msgspec.json.encode(list(build(0, 10_000))))"
 ENCODE_PLAIN = "for _ in range(count // 10_000): msgspec.json.encode(plain)"
 
 

@@ -9,7 +9,8 @@ import msgspec
 
 from mldiff import SCHEMA_VERSION, Change, Report, Section, spell_non_finite
 
-_BATCH_ROWS = 512
+# Few enough that a batch is freed before the garbage collector has to look at it.
+_BATCH_ROWS = 24
 
 
 def _plain(value: Any) -> Any:

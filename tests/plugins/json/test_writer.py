@@ -62,7 +62,7 @@ def test_non_finite_numbers_are_spelt_and_numpy_values_are_plain():
     assert saved["sections"][0]["changes"][0]["data"] == expected
 
 
-@pytest.mark.parametrize("count", [0, 1, 512, 513, 5000])
+@pytest.mark.parametrize("count", [0, 1, 24, 25, 5000])
 def test_every_row_is_written_once(count):
     changes = LazyChanges(
         count, lambda start, stop: (Change("added", "k", f"{n}\n") for n in range(start, stop))
