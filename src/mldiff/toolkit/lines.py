@@ -4,9 +4,10 @@ import codecs
 import contextlib
 import gzip
 import io
+import itertools
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
 
 import msgspec
 
@@ -14,26 +15,71 @@ from mldiff import InputError, Source
 
 MAX_LINE_CHARACTERS = 1 << 26
 _BLOCK_BYTES = 1 << 18
+_HEAD_BYTES = 1 << 13
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
+class Stream:
+    """A pipe, such as standard input, that the functions here can read once in place of a `Source`."""
+
+    def __init__(self, name: str, file: IO[bytes], encoding: str = "utf-8") -> None:
+        self.name = name
+        self.encoding = encoding
+        self.head = file.read(_HEAD_BYTES)
+        self._rest = iter(lambda: file.read(_BLOCK_BYTES), b"")
+
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(_Blocks(itertools.chain([self.head], self._rest)))
+
+
+class _Blocks(io.RawIOBase):
+    """A file made of blocks of bytes."""
+
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        self._blocks = filter(None, blocks)
+        self._left = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        left = self._left or memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(left))
+        buffer[:size], self._left = left[:size], left[size:]
+        return size
+
+
 @contextlib.contextmanager
-def open_bytes(source: Source) -> Iterator[io.BufferedIOBase]:
+def open_bytes(source: Source | Stream) -> Iterator[IO[bytes] | gzip.GzipFile]:
     """The bytes of a file, decompressed if it is gzip. Read errors inside become `InputError`."""
-    if source.path is None:
-        raise InputError(f"{source.name}: no such file")
     try:
-        with (
-            gzip.open(source.path) if source.head.startswith(_GZIP_MAGIC) else source.path.open("rb") as file
-        ):
-            yield file
+        with _open_raw(source) as file:
+            yield gzip.GzipFile(fileobj=file) if source.head.startswith(_GZIP_MAGIC) else file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{source.name}: the gzip data is damaged or cut short: {error}") from error
     except OSError as error:
         raise InputError.from_os_error(error, source.name) from error
 
 
-def head_text(source: Source) -> str:
+def _open_raw(source: Source | Stream) -> IO[bytes]:
+    if isinstance(source, Stream):
+        return source.open()
+    if source.path is None:
+        raise InputError(f"{source.name}: no such file")
+    return source.path.open("rb")
+
+
+def open_utf8(source: Source | Stream) -> IO[bytes]:
+    """The text of a file as UTF-8 bytes, whatever its encoding and compression."""
+    return io.BufferedReader(_Blocks(block.encode() for block in text_blocks(source)))
+
+
+def is_plain_utf8(source: Source) -> bool:
+    """Whether the bytes on disk are the text itself, a BOM aside, so that parts can be read by offset."""
+    return source.encoding == "utf-8" and not source.head.startswith(_GZIP_MAGIC)
+
+
+def head_text(source: Source | Stream) -> str:
     """The start of a file as text, for `mldiff_claim`. It never raises, and is empty for other sources."""
     head = source.head
     if head.startswith(_GZIP_MAGIC):
@@ -42,7 +88,7 @@ def head_text(source: Source) -> str:
     return head.decode(source.encoding, "ignore").removeprefix("\ufeff")
 
 
-def text_blocks(source: Source) -> Iterator[str]:
+def text_blocks(source: Source | Stream) -> Iterator[str]:
     """The text of a file in blocks that may end anywhere."""
     decoder = codecs.getincrementaldecoder(source.encoding)()
     # The UTF-16 and UTF-32 codecs that name no byte order take the BOM off themselves.
@@ -55,18 +101,18 @@ def text_blocks(source: Source) -> Iterator[str]:
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeError as error:
-                raise _not_text(source, error, bytes_read) from error
+                raise not_text(source.name, source.encoding, _offset(error, bytes_read)) from error
             if not data:
                 return
             yield text.removeprefix(mark)
             mark = ""
 
 
-def read_text(source: Source) -> str:
+def read_text(source: Source | Stream) -> str:
     return "".join(text_blocks(source))
 
 
-def read_lines(source: Source) -> Iterator[str]:
+def read_lines(source: Source | Stream) -> Iterator[str]:
     """Each line with its line end. Only a line feed ends a line."""
     unfinished: list[str] = []
     unfinished_length = lines_read = 0
@@ -103,10 +149,12 @@ def json_lines(source: Source, record: Any = Any) -> Iterator[tuple[int, Any]]:
         yield number, value
 
 
-def _not_text(source: Source, error: UnicodeError, bytes_read: int) -> InputError:
-    # The decoder reports a position in what it holds: the last block, after any bytes left from before.
-    offset = bytes_read - len(error.object) + error.start if isinstance(error, UnicodeDecodeError) else 0
+def not_text(name: str, encoding: str, offset: int) -> InputError:
     return InputError(
-        f"{source.name}: is not {source.encoding.upper()} text at byte offset {offset}; "
-        "name its encoding with --encoding"
+        f"{name}: is not {encoding.upper()} text at byte offset {offset}; name its encoding with --encoding"
     )
+
+
+def _offset(error: UnicodeError, bytes_read: int) -> int:
+    # The decoder reports a position in what it holds: the last block, after any bytes left from before.
+    return bytes_read - len(error.object) + error.start if isinstance(error, UnicodeDecodeError) else 0

@@ -1,0 +1,90 @@
+"""Do two tokenizers agree? Where not, and why?"""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mldiff import Aligner, Claim, Context, Example, Findings, Loader, Plugin, Source, hookimpl
+from mldiff.kinds import CORPUS, IDS, TOKENIZER
+from mldiff_plugins.tokens.options import TokensOptions
+
+RECORDING = "recording"
+
+
+@hookimpl
+def mldiff_describe() -> Plugin:
+    aligner = Aligner(
+        "tokens",
+        (TOKENIZER, IDS, RECORDING),
+        "Compare two tokenizers, or two lists of token ids: where they differ, and why.",
+        TokensOptions,
+        _example,
+        usage=[
+            "mldiff tokens old/tokenizer.json new/tokenizer.json",
+            "mldiff tokens hf:openai-community/gpt2 tiktoken:gpt2 --text 'in 2024'",
+            "mldiff tokens model/ model.gguf --corpus data.jsonl --field content -o report.html",
+            "mldiff tokens tokenizer.json recorded.jsonl",
+            "mldiff tokens a.ids b.ids --tokenizer tokenizer.json",
+        ],
+    )
+    loaders = [
+        Loader("recording", RECORDING, 'JSON Lines of {"text", "ids"}, as a port of a tokenizer wrote them'),
+        Loader("text-corpus", CORPUS, "A text file"),
+        Loader("jsonl-corpus", CORPUS, "JSON Lines", _or_gzipped(".jsonl", ".ndjson")),
+        Loader("csv-corpus", CORPUS, "CSV or TSV with a header", _or_gzipped(".csv", ".tsv")),
+        Loader("parquet-corpus", CORPUS, "Parquet", ".parquet"),
+        Loader("folder-corpus", CORPUS, "Each corpus in a folder"),
+        Loader("iterable-corpus", CORPUS, "A Python iterable of strings or mappings"),
+    ]
+    return Plugin(aligners=[aligner], loaders=loaders)
+
+
+@hookimpl
+def mldiff_claim(loader: str, source: Source) -> Claim | None:
+    if loader == "recording":
+        return Claim.CONTENT if _is_recording(source) else None
+    if loader == "parquet-corpus":
+        return Claim.CONTENT if source.head.startswith(b"PAR1\x15") else None
+    last_resort = {
+        "text-corpus": source.path is not None and source.path.is_file(),
+        "folder-corpus": source.path is not None and source.path.is_dir(),
+        "iterable-corpus": isinstance(source.value, Iterable),
+    }
+    return Claim.FALLBACK if last_resort.get(loader) else None
+
+
+@hookimpl
+def mldiff_load(loader: str, source: Source, context: Context) -> Any:
+    from mldiff_plugins.tokens.corpora import load
+
+    return load(loader, source, context)
+
+
+@hookimpl
+def mldiff_align(a: Any, b: Any, options: TokensOptions, context: Context) -> Findings:
+    from mldiff_plugins.tokens.aligner import align
+
+    return align(a, b, options, context)
+
+
+def _example(folder: Path) -> Example:
+    from mldiff_plugins.tokens.example import write_example
+
+    return write_example(folder)
+
+
+def _or_gzipped(*suffixes: str) -> tuple[str, ...]:
+    return (*suffixes, *(suffix + ".gz" for suffix in suffixes))
+
+
+def _is_recording(source: Source) -> bool:
+    if not source.head:
+        return False
+    from mldiff.toolkit.lines import head_text
+
+    first, line_end, _ = head_text(source).lstrip().partition("\n")
+    keys = set(re.findall(r'[{,]\s*"(text|ids)"\s*:', first)) if first.startswith("{") else set()
+    # A long first line may be cut off before its second key.
+    is_cut_off = not line_end and not first.rstrip().endswith("}")
+    return len(keys) == 2 or (is_cut_off and bool(re.match(r'\{\s*"(text|ids)"', first)))

@@ -1,0 +1,45 @@
+"""The options of the `tokens` aligner."""
+
+from typing import Literal
+
+import attrs
+
+from mldiff import option
+
+
+@attrs.frozen(kw_only=True)
+class TokensOptions:
+    text: tuple[str, ...] | None = option(None, "Compare on this text, as one document.", metavar="TEXT")
+    corpus: object = option(
+        None,
+        "Compare on a text, JSON Lines, CSV or Parquet file, a folder of them, or - for standard input.",
+        metavar="PATH",
+    )
+    field: str | None = option(
+        None, "The key or column of the corpus that holds the text, if it is not 'text'.", metavar="NAME"
+    )
+    split: Literal["line", "file"] | None = option(
+        None, "Make each line or each whole text file a document, in place of blocks of 64 KB."
+    )
+    by: Literal["ids", "splits"] | None = option(
+        None, "Compare ids, or only where the text is split. By default, ids if the vocabularies are alike."
+    )
+    special_tokens: bool = option(
+        True, "Add the special tokens, such as BOS, that each side adds by default."
+    )
+    tokenizer: object = option(None, "The tokenizer of both id lists or recordings.", metavar="T")
+    tokenizer_a: object = option(None, "The tokenizer of A's ids.", metavar="T")
+    tokenizer_b: object = option(None, "The tokenizer of B's ids.", metavar="T")
+    workers: int | None = option(
+        None, "Processes for a large corpus. By default, one for each core.", metavar="N", minimum=1
+    )
+    scheduler: str | None = option(None, "Run on the Dask cluster with this scheduler.", metavar="ADDRESS")
+    executor: object = option(None, "Run on this concurrent.futures.Executor or Dask client.", cli=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.text is not None and self.corpus is not None:
+            raise ValueError("give --text or --corpus, not both")
+        if self.corpus is None and (self.field is not None or self.split):
+            raise ValueError("--field and --split say how to read a corpus, and no --corpus is given")
+        if self.scheduler is not None and self.executor is not None:
+            raise ValueError("give a scheduler or an executor, not both")
