@@ -59,4 +59,4 @@ def _numbers(model: Model, proto: ModelProto) -> Iterator[tuple[TensorProto, Num
 
 def _clear_values(stored: TensorProto) -> None:
     for field in (*VALUE_FIELDS, "data_location", "external_data"):
-        stored.ClearField(field)  # type: ignore[arg-type]
+        stored.ClearField(field)

@@ -68,7 +68,9 @@ def _parse_text(source: Source) -> ModelProto:
         return parser.parse_model(read_text(source))
     except parser.ParseError as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-        raise InputError(f"{source.name}: is not valid ONNX text: {' '.join(reason.split())}") from error
+        # The context is the whole line, which may hold a whole tensor.
+        lines = [line.strip() for line in reason.splitlines() if not line.startswith("Error context")]
+        raise InputError(f"{source.name}: is not valid ONNX text: {' '.join(lines)[:300]}") from error
 
 
 def _from_object(source: Source) -> Model:

@@ -71,9 +71,9 @@ class Model:
             return None
         value = helper.get_attribute_value(attribute)
         values, dims = (value, [len(value)]) if isinstance(value, list) else ([value], [])
-        return self.tensor(
-            TensorProto(data_type=code, dims=dims, **{helper.tensor_dtype_to_field(code): values})
-        )
+        proto = TensorProto(data_type=code, dims=dims)
+        getattr(proto, helper.tensor_dtype_to_field(code)).extend(values)
+        return self.tensor(proto)
 
     def _dense(self, proto: TensorProto) -> Tensor:
         element = element_type(proto.data_type)
@@ -102,14 +102,14 @@ class Model:
         fields = [*held.items(), *self._left_on_disk(proto)] if proto.external_data else list(held.items())
         if len(fields) > 1:
             fields = [(field, values) for field, values in fields if len(values)]
-        field, values = fields[0] if fields else (element.field, [])
+        field, values = fields[0] if fields else (element.field, b"")
         if len(fields) > 1 or field not in ("raw_data", element.field):
             names = " and ".join(field for field, _ in fields)
             raise _BadTensorError(f"is {element.name}, but has values in {names}")
         if field == "raw_data":
             return "raw", values
         if not isinstance(values, Extent):
-            return "typed", typed_to_raw(values, element)
+            return "typed", typed_to_raw(values or [], element)
         return "typed", values if field in ("float_data", "double_data") else Varints(values, element)
 
     def _left_on_disk(self, proto: TensorProto) -> Iterator[tuple[str, Extent]]:

@@ -1,0 +1,158 @@
+"""Dequantising, held against what onnx's reference and onnxruntime compute from the same nodes."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from mldiff_plugins.onnx.weights.quantised import Quantisation, dequantised
+from mldiff_plugins.onnx.weights.quantisers import find_quantisation
+from tests.plugins.onnx.storage.building import random_bits, tensor_of, type_name
+from tests.support import needs
+
+UINT8, INT8 = TensorProto.UINT8, TensorProto.INT8
+
+
+class Graph:
+    def __init__(self, nodes, **constants):
+        self.nodes, self.constants = nodes, constants
+
+    def constant(self, name):
+        return tensor_of(self.constants[name]) if name in self.constants else None
+
+    def readers(self, name):
+        return [node for node in self.nodes if name in node.input]
+
+    def maker(self, name):
+        return next((node for node in self.nodes if name in node.output), None)
+
+    def model(self):
+        initializers = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
+        graph = helper.make_graph(
+            self.nodes, "g", [], [helper.make_empty_tensor_value_info("y")], initializers
+        )
+        opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=11)
+
+    def run(self):
+        session = needs.module("onnxruntime").InferenceSession(self.model().SerializeToString())
+        return session.run(None, {})[0]
+
+    def real_weight(self):
+        """Read in uneven boxes, which start inside blocks and inside bytes."""
+        values = dequantised(self.constant("w"), find_quantisation("w", self))
+
+        def read(box):
+            if len(box) == len(values.shape):
+                return values.read(box)
+            length = values.shape[len(box)]
+            cuts = [cut for cut in (range(length // 3), range(length // 3, length)) if cut]
+            return [read((*box, cut)) for cut in cuts]
+
+        return np.block(read(()))
+
+
+def node(op_type, inputs, output="y", **attributes):
+    return helper.make_node(op_type, inputs.split(","), [output], **attributes)
+
+
+def scales(shape, dtype="f4"):
+    return np.random.default_rng(5).uniform(0.01, 1, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("scale_type", ["f4", "f2"])
+@pytest.mark.parametrize(
+    ("grid", "attributes"),
+    [
+        ((), {}),
+        ((1,), {}),
+        ((11,), {}),
+        ((5,), {"axis": 0}),
+        ((7,), {"axis": -1}),
+        ((5, 3, 7), {"block_size": 4}),
+        ((5, 11, 4), {"axis": 2, "block_size": 2}),
+    ],
+)
+@pytest.mark.parametrize("code", [UINT8, INT8, TensorProto.INT4, TensorProto.UINT16], ids=type_name)
+def test_dequantize_linear(code, grid, attributes, scale_type):
+    graph = Graph(
+        [node("DequantizeLinear", "w,s,z", **attributes)],
+        w=random_bits(code, (5, 11, 7)),
+        s=scales(grid, scale_type),
+        z=random_bits(code, grid, seed=1),
+    )
+    assert np.array_equal(graph.real_weight(), ReferenceEvaluator(graph.model()).run(None, {})[0])
+
+
+@pytest.mark.parametrize("zero_points", ["none", "packed", "float"])
+@pytest.mark.parametrize(("k", "bits"), [(64, 4), (70, 4), (9, 4), (48, 8), (80, 2)])
+def test_matmul_n_bits(k, bits, zero_points):
+    if zero_points == "float" and bits != 4:
+        zero_points = "packed"  # onnxruntime runs float zero points only at 4 bits.
+    n, blocks = 5, -(-k // 16)
+    points = {
+        "none": {},
+        "packed": {"z": random_bits(UINT8, (n, -(-blocks * bits // 8)), seed=1)},
+        "float": {"z": scales((n, blocks)) * 8},
+    }[zero_points]
+    attributes = {"K": k, "N": n, "bits": bits, "block_size": 16, "domain": "com.microsoft"}
+    graph = Graph(
+        [node("MatMulNBits", ",".join(["x,w,s", *points]), **attributes)],
+        x=np.eye(k, dtype="f4"),
+        w=random_bits(UINT8, (n, blocks, 2 * bits)),
+        s=scales((n, blocks)),
+        **points,
+    )
+    np.testing.assert_allclose(graph.real_weight(), graph.run(), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(("code", "columns"), [(TensorProto.INT4, 48), (UINT8, 24)], ids=["int4", "packed"])
+def test_gather_block_quantized(code, columns):
+    graph = Graph(
+        [node("GatherBlockQuantized", "w,i,s", block_size=16, domain="com.microsoft")],
+        w=random_bits(code, (6, columns)),
+        i=np.arange(6),
+        s=scales((6, 3)),
+    )
+    np.testing.assert_allclose(graph.real_weight(), graph.run(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("grid", [(), (4,)])
+def test_dynamic_quantisation_and_its_fused_form(grid):
+    constants = {"x": np.eye(6, dtype="f4"), "w": random_bits(UINT8, (6, 4)), "s": scales(grid)}
+    constants["z"] = random_bits(UINT8, grid, seed=1)
+    spelt_out = [
+        helper.make_node("DynamicQuantizeLinear", ["x"], ["q", "qs", "qz"]),
+        node("MatMulInteger", "q,w,qz,z", "integers"),
+        node("Cast", "integers", "floats", to=TensorProto.FLOAT),
+        node("Mul", "qs,s", "both"),
+        node("Mul", "floats,both"),
+    ]
+    for nodes in (spelt_out, [node("DynamicQuantizeMatMul", "x,w,s,z", domain="com.microsoft")]):
+        graph = Graph(nodes, **constants)
+        np.testing.assert_allclose(graph.real_weight(), graph.run(), rtol=1e-5)
+
+
+def test_an_embedding_that_is_dequantised_after_the_look_up():
+    nodes = [node("Gather", "w,i", "rows"), node("DequantizeLinear", "rows,s,z")]
+    graph = Graph(nodes, w=random_bits(UINT8, (6, 4)), i=np.arange(6), s=scales(()), z=np.array(7, "u1"))
+    assert np.array_equal(graph.real_weight(), graph.run())
+
+
+def test_a_scale_that_is_computed_is_not_guessed():
+    assert find_quantisation("w", Graph([node("DequantizeLinear", "w,s")], w=np.ones(3, "i1"))) is None
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"axis": 0},
+        {"axis": 5},
+        {"block_size": 2},
+        {"block_size": -1},
+        {"bits": 3},
+        {"bits": 4, "matrix": (99, 4)},
+    ],
+)
+def test_parameters_that_do_not_fit_are_not_applied(layout):
+    assert dequantised(tensor_of(np.ones((4, 6), "u1")), Quantisation(tensor_of(scales(6)), **layout)) is None
