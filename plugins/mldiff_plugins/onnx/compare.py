@@ -1,0 +1,108 @@
+"""Comparing two models, from their graphs to the findings."""
+
+import contextlib
+import gc
+from collections.abc import Iterator, Sequence
+
+from mldiff import Change, Context, Findings, Problem, Section
+from mldiff.toolkit.numbers import count
+from mldiff_plugins.onnx.explain.constants import weight_section
+from mldiff_plugins.onnx.explain.cosmetics import cosmetic_rows
+from mldiff_plugins.onnx.explain.interface import interface_rows
+from mldiff_plugins.onnx.explain.nodes import node_rows
+from mldiff_plugins.onnx.explain.rewrites import rewrite_rows
+from mldiff_plugins.onnx.explain.settings import setting_rows
+from mldiff_plugins.onnx.explain.tables import count_tables
+from mldiff_plugins.onnx.options import Options
+from mldiff_plugins.onnx.storage.model import Model
+from mldiff_plugins.onnx.structure.indexing import index_models
+from mldiff_plugins.onnx.structure.matching import Matching
+
+_UNITEMISED = Change(
+    "changed",
+    "node",
+    "graph",
+    note="The graphs differ in a way that mldiff does not itemise.",
+    data={"count": 1},
+)
+_UNDECIDED = Problem("the graphs are so symmetric that the search for a proof of sameness was given up")
+_COUNTED_AS = {
+    "interface": "change to the interface",
+    "rewrites": "rewrite",
+    "nodes": "change to a node",
+    "weights": "changed weight",
+    "model": "change to the model's settings",
+}
+_PLURALS = {
+    "interface": "changes to the interface",
+    "nodes": "changes to nodes",
+    "model": "changes to the model's settings",
+}
+
+
+def compare_models(a: Model, b: Model, options: Options, context: Context) -> Findings:
+    with _without_collection() if context.standalone else contextlib.nullcontext():
+        matching = Matching(*index_models(a, b))
+        findings = _findings(matching, options.strict)
+    if not options.run:
+        return findings
+    from mldiff_plugins.onnx.run import judge_behaviour
+
+    return judge_behaviour(findings, a, b, matching, options, context)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The index is a list for each node and no garbage, and the collector would scan it again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _findings(matching: Matching, strict: bool) -> Findings:
+    settings = setting_rows(matching.a.model.proto, matching.b.model.proto)
+    nodes = node_rows(matching)
+    differences = [
+        Section("interface", "Inputs and outputs", interface_rows(matching)),
+        Section("rewrites", "Rewrites", rewrite_rows(matching)),
+        Section("nodes", "Nodes", nodes),
+        weight_section(matching),
+        Section("model", "Model settings", settings),
+    ]
+    explained = any(section.total for section in differences[:-1]) or any(
+        row.kind == "opset" for row in settings
+    )
+    if matching.proved is False and not explained:
+        differences[2] = Section("nodes", "Nodes", [_UNITEMISED])
+    cosmetic = Section("cosmetic", "Cosmetic", cosmetic_rows(matching), decides=strict)
+    counts = Section("counts", "Counts", decides=False, figures=count_tables(matching))
+    metrics = {
+        "nodes_a": matching.a.node_count,
+        "nodes_b": matching.b.node_count,
+        "nodes_matched": matching.matched_node_count(),
+    }
+    problems = [_UNDECIDED] if matching.proved is None else []
+    headline = _headline(metrics["nodes_a"], metrics["nodes_b"], differences, cosmetic)
+    return Findings(headline, metrics, [*differences, counts, cosmetic], problems)
+
+
+def _headline(nodes_a: int, nodes_b: int, differences: Sequence[Section], cosmetic: Section) -> str:
+    found = [
+        count(_counted(section), _COUNTED_AS[section.id], _PLURALS.get(section.id, ""))
+        for section in differences
+        if section.total
+    ]
+    nodes = count(nodes_a, "node") + (f" became {nodes_b:,}" if nodes_a != nodes_b else "")
+    if found:
+        listed = " and ".join(filter(None, [", ".join(found[:-1]), found[-1]]))
+        return f"{nodes}, with {listed}."
+    if cosmetic.total:
+        return f"Every node, edge and weight agrees ({nodes}), and only cosmetic details differ."
+    return f"Every node, edge and weight agrees ({nodes})."
+
+
+def _counted(section: Section) -> int:
+    return sum(row.data.get("count", 1) for row in section.changes)

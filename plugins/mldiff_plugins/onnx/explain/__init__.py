@@ -1,0 +1,1 @@
+"""Turning a matching into the rows and figures of a report."""

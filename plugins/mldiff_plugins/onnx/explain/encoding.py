@@ -1,0 +1,47 @@
+"""The last resort of `--strict`: two models that are the same may still be written differently."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from onnx import ModelProto
+
+from mldiff import Change
+from mldiff_plugins.onnx.storage.model import VALUE_FIELDS, tensor_protos
+from mldiff_plugins.onnx.storage.scan import NOTE_KEY
+
+
+def encoding_rows(a: ModelProto, b: ModelProto) -> Iterator[Change]:
+    """The first field that differs in graphs that are the same, such as the order of their initializers."""
+    if a.SerializeToString() == b.SerializeToString():
+        return
+    left, right = _without_values(a), _without_values(b)
+    if left.SerializeToString() != right.SerializeToString():
+        where = ".".join(_path_to_difference(left, right)) or "model"
+        yield Change("changed", "encoding", where, note="Written in another way or order.", data={"count": 1})
+
+
+def _without_values(model: ModelProto) -> ModelProto:
+    """Values are compared elsewhere, and whether they are in memory depends on how a model was loaded."""
+    copy = ModelProto.FromString(model.SerializeToString())
+    for tensor in tensor_protos(copy):
+        for field in (*VALUE_FIELDS, "data_location"):
+            tensor.ClearField(field)  # type: ignore[arg-type]
+        for entry in [entry for entry in tensor.external_data if entry.key == NOTE_KEY]:
+            tensor.external_data.remove(entry)
+    return copy
+
+
+def _path_to_difference(a: Any, b: Any) -> Iterator[str]:
+    left, right = ({field.name: value for field, value in side.ListFields()} for side in (a, b))
+    for name in left | right:
+        held = left.get(name), right.get(name)
+        if held[0] == held[1]:
+            continue
+        if all(hasattr(value, "add") for value in held):
+            unequal = ((at, pair) for at, pair in enumerate(zip(*held, strict=False)) if pair[0] != pair[1])
+            at, held = next(unequal, (None, (None, None)))
+            name += f"[{at}]" * (at is not None)
+        yield name
+        if all(hasattr(value, "ListFields") for value in held):
+            yield from _path_to_difference(*held)
+        return

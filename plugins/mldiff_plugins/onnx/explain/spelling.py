@@ -1,0 +1,100 @@
+"""Short texts for attributes, types and operands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
+
+from mldiff import Piece
+from mldiff_plugins.onnx.storage.elements import element_type
+from mldiff_plugins.onnx.storage.model import Model
+from mldiff_plugins.onnx.structure.graph import Graph
+from mldiff_plugins.onnx.structure.labels import NOTES, Role
+from mldiff_plugins.onnx.structure.protos import other_fields, readable
+
+_MOST_ITEMS = 12
+_MOST_CHARACTERS = 200
+_ZEROS = {AttributeProto.FLOAT: "0.0", AttributeProto.INT: "0", AttributeProto.STRING: "''"}
+
+
+def attribute_text(model: Model, attribute: AttributeProto) -> str:
+    if attribute.ref_attr_name:
+        return f"@{readable(attribute.ref_attr_name)}"
+    held = [value for field, value in attribute.ListFields() if field.name not in {*NOTES, "type"}]
+    if not held:
+        return _ZEROS.get(attribute.type, "[]")
+    text = " ".join(_value_text(model, value) for value in held)
+    if attribute.name in ("to", "dtype", "output_dtype") and attribute.type == AttributeProto.INT:
+        return _element_name(attribute.i)
+    return shortened(text)
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
+
+
+def _value_text(model: Model, value: Any) -> str:
+    if isinstance(value, TensorProto | SparseTensorProto):
+        tensor = model.tensor(value)
+        shown = tensor.flat(0, min(tensor.size, _MOST_ITEMS + 1))
+        return f"{tensor} {_list_text(model, list(shown))}"
+    if isinstance(value, TypeProto):
+        return type_text(value)
+    if hasattr(value, "extend"):
+        return _list_text(model, value)
+    if hasattr(value, "ListFields"):
+        return "graph"
+    if isinstance(value, bytes):
+        return repr(readable(value))
+    # A float attribute has 32 bits, and should not print as 0.10000000149.
+    return str(np.float32(value) if type(value) is float else value)
+
+
+def _list_text(model: Model, values: Sequence[Any]) -> str:
+    shown = [_value_text(model, value) for value in values[:_MOST_ITEMS]]
+    return f"[{', '.join(shown + ['…'] * (len(values) > _MOST_ITEMS))}]"
+
+
+def type_text(proto: TypeProto) -> str:
+    """Such as `float32[batch, 384]`. With no brackets, the rank is not declared."""
+    kind = proto.WhichOneof("value")
+    if kind is None:
+        return "no type"
+    held = getattr(proto, kind)
+    if kind in ("tensor_type", "sparse_tensor_type"):
+        sizes = [getattr(dim, dim.WhichOneof("value") or "dim_param") for dim in held.shape.dim]
+        listed = ", ".join("?" if size == "" else str(size) for size in sizes)
+        sparse = "sparse " * (kind == "sparse_tensor_type")
+        return sparse + _element_name(held.elem_type) + f"[{listed}]" * held.HasField("shape")
+    if kind == "map_type":
+        return f"map({_element_name(held.key_type)}, {type_text(held.value_type)})"
+    if kind in ("sequence_type", "optional_type"):
+        return f"{kind.removesuffix('_type')}({type_text(held.elem_type)})"
+    return f"{kind} {dict(other_fields(held, ()))}"
+
+
+def _element_name(code: int) -> str:
+    element = element_type(code)
+    return element.name if element else f"type {code}"
+
+
+def op_text(graph: Graph, vertex: int) -> str:
+    return "Constant" if vertex in graph.tensors else graph.op(vertex)
+
+
+def attributes_text(graph: Graph, vertex: int, names: Sequence[str]) -> str:
+    held = {readable(attribute.name): attribute for attribute in graph.protos[vertex].attribute}
+    return ", ".join(f"{name}={attribute_text(graph.model, held[name])}" for name in names)
+
+
+def operand_piece(graph: Graph, vertex: int, prefix: str) -> Piece:
+    """The text says what sort of value it is, so that like changes group, and the note says which."""
+    role = graph.role(vertex)
+    if role is Role.ABSENT:
+        return Piece(f"{prefix}none")
+    if role is Role.EXTRA_OUTPUT:
+        sort = f"{graph.op(graph.maker(vertex))} {graph.op(vertex)}"
+    else:
+        sort = {Role.CONSTANT: "constant", Role.INPUT: "graph input"}.get(role, graph.op(vertex))
+    return Piece(prefix + sort, readable(graph.names[vertex]))

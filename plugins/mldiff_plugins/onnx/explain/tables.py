@@ -1,0 +1,70 @@
+"""Tables of how often each operator occurs, and of which modules changed."""
+
+import collections
+import re
+
+from mldiff import Table
+from mldiff_plugins.onnx.explain.rewrites import nodes_of
+from mldiff_plugins.onnx.explain.spelling import op_text
+from mldiff_plugins.onnx.structure.graph import Graph
+from mldiff_plugins.onnx.structure.matching import Matching
+
+_LAYER_NUMBER = re.compile(r"(?<=[._/])\d+(?=[./]|$)")
+
+
+def count_tables(matching: Matching) -> list[Table]:
+    tables = [] if matching.proved else [_operator_table(matching), _module_table(matching)]
+    return [table for table in tables if len(table.rows) > 1]
+
+
+def _operator_table(matching: Matching) -> Table:
+    left, right = _operator_counts(matching.a), _operator_counts(matching.b)
+    rows = [(op, left[op], right[op], right[op] - left[op]) for op in sorted(left | right)]
+    # New operators say the most about what a tool did.
+    rows.sort(key=lambda row: (row[1] > 0, -abs(row[3])))
+    return Table("Operators", ["operator", "A", "B", "change"], rows if left != right else [])
+
+
+def _operator_counts(graph: Graph) -> collections.Counter[str]:
+    counts: collections.Counter[str] = collections.Counter()
+    for body in graph.bodies.values():
+        labels = graph.labels[body.nodes.start : body.nodes.stop]
+        examples = dict(zip(labels, body.nodes, strict=True))
+        for label, number in collections.Counter(labels).items():
+            counts[op_text(graph, examples[label])] += number
+    return counts
+
+
+def _module_table(matching: Matching) -> Table:
+    """A node that only B has counts for the module of those that it replaces, or else for its own."""
+    a, b = matching.a, matching.b
+    tally: dict[str, list[int]] = collections.defaultdict(lambda: [0, 0, 0])
+    for region in matching.regions:
+        left = [_module(a, x) for x in nodes_of(a, region.a)]
+        for module in left:
+            tally[module][0] += 1
+        for y in nodes_of(b, region.b):
+            tally[left[-1] if left else _module(b, y)][1] += 1
+    for x, y in matching.unsettled:
+        if a.is_node(x) and _is_changed(matching, x, y):
+            tally[_module(a, x)][2] += 1
+    rows = [
+        (module or "(no module)", *numbers)
+        for module, numbers in sorted(tally.items(), key=lambda it: -sum(it[1]))
+    ]
+    return Table("Nodes by module", ["module", "removed", "added", "changed"], rows)
+
+
+def _is_changed(matching: Matching, x: int, y: int) -> bool:
+    """In its operator, attributes or weights."""
+    a, b = matching.a, matching.b
+    constants = [(u, v) for u, v in matching.aligned(x, y) if u in a.tensors and v in b.tensors]
+    return any(
+        (a.op(u), a.signature(u).attributes) != (b.op(v), b.signature(v).attributes)
+        for u, v in [(x, y), *constants]
+    )
+
+
+def _module(graph: Graph, vertex: int) -> str:
+    """The path that exporters put before a node's own name, with layer numbers as `*`."""
+    return _LAYER_NUMBER.sub("*", graph.where(vertex).rpartition("/")[0])

@@ -1,0 +1,35 @@
+"""The heuristic matcher. It only explains differences: nothing that it finds can lead to `same`.
+
+Strong evidence is used up before weaker evidence is tried, and a node stays unmatched rather than be guessed.
+"""
+
+from mldiff_plugins.onnx.structure.graph import Graph
+from mldiff_plugins.onnx.structure.matcher import anchors, gaps
+from mldiff_plugins.onnx.structure.matcher.growth import Growth
+from mldiff_plugins.onnx.structure.matcher.pairs import Pairs
+from mldiff_plugins.onnx.structure.matcher.views import Likeness, View
+
+
+def match(a: Graph, b: Graph) -> list[int]:
+    """The partner in B of each vertex of A. That of a MatMul or Conv may be a fused or quantised one."""
+    pairs = Pairs(a, b)
+    anchors.pair_interfaces(pairs)
+    for anchor in (anchors.pair_by_lineage, anchors.pair_by_outline, anchors.pair_by_descendants):
+        if pairs.has_candidates():
+            anchor(pairs)
+    # First as if casts and quantisers were not there, and then those too.
+    for see_through in (True, False):
+        if pairs.has_candidates():
+            _grow(pairs, View(pairs.a, see_through), View(pairs.b, see_through))
+    if pairs.has_candidates():
+        anchors.pair_twins(pairs)
+    return pairs.a.partners
+
+
+def _grow(pairs: Pairs, a: View, b: View) -> None:
+    anchors.pair_by_weights(pairs, a, b)
+    growth = Growth(pairs, a, b)
+    growth.spread()
+    gaps.fill(growth, (Likeness.VALUES, Likeness.SHAPES, Likeness.ATTRIBUTES, Likeness.OPERATOR))
+    growth.loosen()
+    gaps.fill(growth, tuple(Likeness))

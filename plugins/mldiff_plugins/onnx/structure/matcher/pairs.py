@@ -1,0 +1,109 @@
+"""The matcher's state: each side's keys, and the pairs so far."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from mldiff_plugins.onnx.structure.graph import UNPAIRED, Graph
+from mldiff_plugins.onnx.structure.labels import Role, Signature
+from mldiff_plugins.onnx.structure.operators import FAMILY
+
+Keyed = Iterable[tuple[Hashable, int]]
+
+
+class Side:
+    """Three keys for each vertex, ever coarser: its operator with attributes, its operator, its family."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.partners = [UNPAIRED] * len(graph)
+        self.described = self._keys(lambda it: (it.op, it.domain, it.attributes))
+        self.operators = self._keys(lambda it: (it.op, it.domain))
+        self._unpaired = [vertex for vertex in graph.order if vertex not in graph.tensors]
+
+    def _keys(self, key: Callable[[Signature], Hashable]) -> list[int]:
+        numbers: dict[Hashable, int] = {}
+        by_label = [
+            numbers.setdefault((signature.role, signature.place, key(signature)), len(numbers))
+            for signature in self.graph.catalogue.signatures
+        ]
+        return list(map(by_label.__getitem__, self.graph.labels))
+
+    @functools.cached_property
+    def families(self) -> list[int]:
+        return self._keys(lambda it: FAMILY.get(it.op, (it.op, it.domain)))
+
+    @functools.cached_property
+    def lineage(self) -> list[int]:
+        """Like the graph's ancestry, but blind to opsets and to the names and types of paired inputs."""
+        hashes = [0] * len(self.graph)
+        self.graph.hash_forward(hashes, self.described, self.graph.order)
+        return hashes
+
+    @functools.cached_property
+    def static(self) -> list[bool]:
+        """Whether a value comes from constants alone, so that an optimiser may have folded it."""
+        graph = self.graph
+        static = [False] * len(graph)
+        for vertex in graph.order:
+            operands = graph.operands[vertex]
+            if operands:
+                static[vertex] = all(map(static.__getitem__, operands))
+            else:
+                static[vertex] = graph.role(vertex) in (Role.CONSTANT, Role.ABSENT)
+        return static
+
+    def unpaired(self) -> list[int]:
+        """In topological order. Constants are never paired, and are left out."""
+        partners = self.partners
+        self._unpaired = [vertex for vertex in self._unpaired if partners[vertex] == UNPAIRED]
+        return self._unpaired
+
+
+class Pairs:
+    """`made` lists the paired vertices of A, in the order in which they were paired."""
+
+    def __init__(self, a: Graph, b: Graph) -> None:
+        self.a, self.b = Side(a), Side(b)
+        self.made: list[int] = []
+
+    def has_candidates(self) -> bool:
+        return bool(self.a.unpaired() and self.b.unpaired())
+
+    def are_free(self, x: int, y: int) -> bool:
+        return self.a.partners[x] == UNPAIRED and self.b.partners[y] == UNPAIRED
+
+    def add(self, found: Iterable[tuple[int, int]]) -> None:
+        partners_a, partners_b = self.a.partners, self.b.partners
+        for x, y in found:
+            if partners_a[x] == UNPAIRED and partners_b[y] == UNPAIRED:
+                partners_a[x], partners_b[y] = y, x
+                self.made.append(x)
+
+    def numbers(self, side: Side) -> list[int]:
+        """For each vertex a number that only its partner shares, or UNPAIRED."""
+        if side is self.b:
+            return side.partners
+        return [UNPAIRED if partner == UNPAIRED else x for x, partner in enumerate(side.partners)]
+
+
+def unique_pairs(left: Keyed, right: Keyed) -> list[tuple[int, int]]:
+    """The vertices whose key occurs exactly once on each side."""
+    only_left, only_right = _only(left), _only(right)
+    return [(x, y) for key, x in only_left.items() if x != UNPAIRED != (y := only_right.get(key, UNPAIRED))]
+
+
+def _only(keyed: Keyed) -> dict[Hashable, int]:
+    only: dict[Hashable, int] = {}
+    for key, vertex in keyed:
+        if only.setdefault(key, vertex) != vertex:
+            only[key] = UNPAIRED
+    return only
+
+
+def shared_buckets(left: Keyed, right: Keyed) -> Iterator[tuple[list[int], list[int]]]:
+    """The vertices of each side that have one key, for each key that both sides have."""
+    buckets: dict[Hashable, tuple[list[int], list[int]]] = {}
+    for side, keyed in enumerate((left, right)):
+        for key, vertex in keyed:
+            buckets.setdefault(key, ([], []))[side].append(vertex)
+    return (bucket for bucket in buckets.values() if all(bucket))
