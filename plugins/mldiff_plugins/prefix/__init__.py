@@ -1,0 +1,71 @@
+"""The `prefix` aligner: how much of a prompt, or of a log of requests, reuses the KV cache."""
+
+from pathlib import Path
+from typing import Any
+
+from mldiff import Aligner, Claim, Context, Example, Findings, Loader, Plugin, Source, hookimpl
+from mldiff_plugins.prefix.options import PrefixOptions
+
+
+@hookimpl
+def mldiff_describe() -> Plugin:
+    return Plugin(
+        loaders=[
+            Loader(
+                "requests", "requests", "A log of requests, or one request: JSON Lines or Python objects."
+            ),
+            Loader("prompt", "prompt", "The text of a prompt: a file, or text:WORDS.", schemes="text"),
+        ],
+        aligners=[
+            Aligner(
+                "prefix",
+                ("requests", "ids", "prompt"),
+                "Find how much of a prompt, or of a request log, reuses the KV cache, and what breaks it.",
+                PrefixOptions,
+                _example,
+                usage=(
+                    "mldiff prefix requests.jsonl --tokenizer hf:Qwen/Qwen3-8B --engine vllm",
+                    "mldiff prefix trace.jsonl --capacity 3000000",
+                    "mldiff prefix yesterday.txt today.txt --tokenizer model/",
+                    "mldiff prefix processed.json new.json --time-step 2",
+                ),
+                inputs=("LOG|PROCESSED", "NEW"),
+                one_input=True,
+                automatic=False,
+            )
+        ],
+    )
+
+
+@hookimpl
+def mldiff_claim(loader: str, source: Source) -> Claim | None:
+    from mldiff_plugins.prefix import loading
+
+    return loading.claim_requests(source) if loader == "requests" else loading.claim_prompt(source)
+
+
+@hookimpl
+def mldiff_load(loader: str, source: Source) -> Any:
+    from mldiff_plugins.prefix import loading
+
+    return loading.load_requests(source) if loader == "requests" else loading.load_prompt(source)
+
+
+@hookimpl
+def mldiff_align(a: Any, b: Any, options: PrefixOptions, context: Context) -> Findings:
+    from mldiff_plugins.prefix.loading import check_inputs
+
+    check_inputs(options, context)
+    if b is None:
+        from mldiff_plugins.prefix.audit import audit_log
+
+        return audit_log(a, options, context)
+    from mldiff_plugins.prefix.pair import match_pair
+
+    return match_pair(a, b, options, context)
+
+
+def _example(folder: Path) -> Example:
+    from mldiff_plugins.prefix.example import example
+
+    return example(folder)

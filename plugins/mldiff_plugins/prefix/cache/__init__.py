@@ -1,0 +1,1 @@
+"""What each serving engine would reuse."""

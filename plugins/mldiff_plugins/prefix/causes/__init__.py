@@ -1,0 +1,1 @@
+"""Which earlier request each one should have continued, and why it did not."""

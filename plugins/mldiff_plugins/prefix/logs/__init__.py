@@ -1,0 +1,1 @@
+"""Request logs: from lines of JSON to `Request` records."""

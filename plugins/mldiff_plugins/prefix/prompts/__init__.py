@@ -1,0 +1,1 @@
+"""From a request to the tokens that a server would see."""
