@@ -86,11 +86,12 @@ def _box(node: Node) -> Box:
 
 
 def _arrange(nodes: int, pairs: list[_Pair]) -> tuple[list[_Spot], dict[_Pair, list[_Spot]]]:
-    """Each node's spot, and the spots that each edge passes on its way. Unconnected parts lie side by side."""
+    """Each node's spot, and the spots that each edge passes on its way. Separate parts lie side by side."""
     from fast_sugiyama import from_edges
 
     # One root above every part makes it a single graph, whose bends are numbered apart from its nodes.
-    parts = [{node for node, _ in positions} for positions, *_ in from_edges(pairs)] if pairs else []
+    separate = from_edges(pairs, dummy_vertices=False) if pairs else ()
+    parts = [{int(node) for node, _ in positions} for positions, *_ in separate]
     parts += [{node} for node in range(nodes) if not any(node in part for part in parts)]
     fed = {target for _, target in pairs}
     ties = sorted((nodes, min(part - fed or part)) for part in parts)

@@ -51,7 +51,7 @@ def _summary(report: Report) -> Iterator[str]:
         yield f"> **Not checked:** {prose(problem.message)}"
     if report.metrics:
         yield " · ".join(
-            f"{prose(name)} **{format_number(value)}**" for name, value in report.metrics.items()
+            f"{code(printable(name))} **{format_number(value)}**" for name, value in report.metrics.items()
         )
 
 

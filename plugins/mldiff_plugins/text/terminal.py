@@ -35,7 +35,7 @@ class Terminal:
         self.arrow, self.ellipsis = map(self.prose, "→…")
 
     def paint(self, text: str, style: str) -> str:
-        return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self.color and text and style else text
+        return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self.color and style and text.strip() else text
 
     def prose(self, text: str) -> str:
         return printable(text, ascii_only=self.ascii_only)

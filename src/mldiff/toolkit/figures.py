@@ -1,9 +1,9 @@
 """Tables, charts and diagrams as lines of plain text."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from mldiff import Chart, Diagram, Figure, Series, Table
+from mldiff import Chart, Diagram, Edge, Figure, Series, Table
 from mldiff.toolkit.numbers import count, format_number
 from mldiff.toolkit.visible import display_width, pad, printable, shorten, visible, wrap
 
@@ -121,11 +121,17 @@ def _range(label: str, values: Sequence[float], kind: str) -> str:
 def _diagram(diagram: Diagram, rows: int) -> Iterator[str]:
     """A line for each node, with the nodes that feed it."""
     labels = {node.id: node.label[:_CELL_CHARACTERS] for node in diagram.nodes}
+    states = {node.id: node.state for node in diagram.nodes}
     feeds: dict[str, list[str]] = {node.id: [] for node in diagram.nodes[:rows]}
     for edge in diagram.edges:
         if edge.target in feeds:
-            feeds[edge.target].append(SIGNS[edge.state].strip() + labels[edge.source])
+            feeds[edge.target].append(_sign(edge, states) + labels[edge.source])
     for node in diagram.nodes[:rows]:
         note = f" ({node.note[:_CELL_CHARACTERS]})" if node.note else ""
         sources = f" ← {', '.join(feeds[node.id])}" if feeds[node.id] else ""
         yield f"{SIGNS[node.state]} {labels[node.id]}{note}{sources}"
+
+
+def _sign(edge: Edge, states: Mapping[str, str]) -> str:
+    """An edge's sign, unless the node that it leads to already has it."""
+    return "" if edge.state == states[edge.target] else SIGNS[edge.state].strip()

@@ -1,7 +1,6 @@
 """The two sides of a change, cut down to what can be shown and lined up on their spans."""
 
 import bisect
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,7 +47,7 @@ def line_up(change: Change, *, pieces: int, characters: int, context: int = 40) 
     """
     skipped = 0
     if max(len(change.a), len(change.b)) > pieces:
-        skipped = max(_equal_pieces(change.a, change.b) - min(_LEAD, pieces - 1), 0)
+        skipped = max(_first_difference(change.a, change.b) - min(_LEAD, pieces - 1), 0)
     a, b = (side[skipped : skipped + pieces] for side in (change.a, change.b))
     positions_a, positions_b = _positions(a), _positions(b)
     columns = sorted({*positions_a, *positions_b})
@@ -57,18 +56,24 @@ def line_up(change: Change, *, pieces: int, characters: int, context: int = 40) 
         _clip(placed_a, placed_b, characters, context),
         _clip(placed_b, placed_a, characters, context),
     )
-    text_a, text_b = ("".join(placed.text for placed in side) for side in (placed_a, placed_b))
     sizes = (("A", len(a), len(change.a)), ("B", len(b), len(change.b)))
     cuts = [f"{shown:,} of {name}'s {count(total, 'piece')}" for name, shown, total in sizes if shown < total]
     return Sides(
-        placed_a, placed_b, lookalikes(text_a, text_b), " and ".join(cuts) + " shown" if cuts else ""
+        placed_a, placed_b, _spelt(placed_a, placed_b), " and ".join(cuts) + " shown" if cuts else ""
     )
 
 
-def _equal_pieces(a: Sequence[Piece], b: Sequence[Piece]) -> int:
-    """How many pieces both sides start with, or 0 if they are equal throughout."""
+def _first_difference(a: Sequence[object], b: Sequence[object]) -> int:
+    """Where two sequences part, or 0 if they are equal throughout."""
     unequal = (index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
     return next(unequal, 0 if len(a) == len(b) else min(len(a), len(b)))
+
+
+def _spelt(a: list[Placed], b: list[Placed]) -> frozenset[str]:
+    """The lookalikes between the whole sides, and between each two pieces that face each other."""
+    opposite = {placed.start: placed.text for placed in b}
+    facing = (lookalikes(placed.text, opposite.get(placed.start, "")) for placed in a)
+    return lookalikes(*("".join(placed.text for placed in side) for side in (a, b))).union(*facing)
 
 
 def _positions(pieces: Sequence[Piece]) -> list[_Position]:
@@ -106,7 +111,7 @@ def _clip(side: list[Placed], other: list[Placed], characters: int, context: int
         elif placed.piece.mark == "context":
             begin = len(text) - room if placed.start < first_changed else 0
         else:
-            equal = 0 if text == facing else len(os.path.commonprefix([text, facing]))
+            equal = _first_difference(text, facing)
             begin = 0 if equal < room * 2 // 3 else equal - room // 3
         end = begin + room
         clipped.append(placed._replace(text=text[begin:end], cut_before=begin > 0, cut_after=end < len(text)))

@@ -38,11 +38,17 @@ def stack(
 def value_lists(sides: Sides, *, ascii_only: bool = False) -> tuple[str, str]:
     """Sides that are values and not text, each as "first (note), second"."""
 
-    def value(placed: Placed) -> str:
+    def value(placed: Placed, fence: str) -> str:
         note = f" ({printable(placed.piece.note, ascii_only=ascii_only)})" if placed.piece.note else ""
-        return (_shown(placed, sides, ascii_only) or '""') + note
+        return (fence + _shown(placed, sides, ascii_only) + fence or '""') + note
 
-    return ", ".join(map(value, sides.a)), ", ".join(map(value, sides.b))
+    def lists(fence: str) -> tuple[str, str]:
+        a, b = (", ".join(value(placed, fence) for placed in side) for side in (sides.a, sides.b))
+        return a, b
+
+    # A comma or a bracket within a value can make different lists read alike.
+    a, b = lists("")
+    return (a, b) if a != b or sides.a == sides.b else lists("|" if ascii_only else BAR)
 
 
 def _shown(placed: Placed, sides: Sides, ascii_only: bool) -> str:
@@ -92,7 +98,7 @@ class _Row:
         self.open = False
 
     def room_from(self, column: int) -> int:
-        """The first cell for a piece at `column`: past this side's last piece, or within it if it spans on."""
+        """The first cell for a piece at `column`: past this side's last piece, unless that spans on."""
         return self.used if self._stop <= column else self._last_start + 1
 
     def add(self, placed: Placed, text: str, start: int, bar: str) -> None:

@@ -79,6 +79,10 @@ def printable(text: str, *, ascii_only: bool = False) -> str:
 
 def lookalikes(a: str, b: str) -> frozenset[str]:
     """The characters to spell out if `a` and `b` may look the same, as Latin and Cyrillic "a" do."""
+    if a == b or (a.isascii() and b.isascii()):
+        return frozenset()
+    if unicodedata.normalize("NFKC", a) == unicodedata.normalize("NFKC", b):
+        return frozenset(c for c in {*a} ^ {*b} if not unicodedata.is_normalized("NFKC", c))
     if len(a) != len(b):
         return frozenset()
     pairs = {(x, y) for x, y in zip(a, b, strict=True) if x != y}
@@ -149,11 +153,9 @@ def _misleads(character: str, exposed: bool) -> bool:
 
 
 def _may_pass_for(x: str, y: str) -> bool:
-    """Whether two characters are of one category, and yet not two letters of one script."""
+    """Whether two characters are of one category, and yet of different scripts."""
     if x.isascii() and y.isascii():
         return False
-    if unicodedata.normalize("NFKC", x) == unicodedata.normalize("NFKC", y):
-        return True
     script_x, script_y = (unicodedata.name(character, "").partition(" ")[0] for character in (x, y))
     return unicodedata.category(x)[0] == unicodedata.category(y)[0] and script_x != script_y
 

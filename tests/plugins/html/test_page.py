@@ -1,0 +1,106 @@
+"""What can be told from the HTML without a browser."""
+
+import itertools
+import random
+import re
+
+import pytest
+
+from mldiff import Change, Chart, Diagram, Edge, Node, Piece, Section, Series, Table, read_report
+from mldiff.testing import check_plugin, sample_report
+from mldiff_plugins.html.chart import plot
+from mldiff_plugins.html.diagram import draw
+from tests.support.cli import run_mldiff
+from tests.support.reports import regions, report_of
+
+FIVE_MB = 5_000_000
+
+
+def random_diagram(seed):
+    """Perhaps with cycles, loops, repeated edges and separate parts."""
+    chance = random.Random(seed)
+    ids = [str(number) for number in range(chance.randint(1, 40))]
+    nodes = [Node(name, "Op" * chance.randint(1, 9)) for name in ids]
+    edges = [Edge(*chance.choices(ids, k=2)) for _ in range(chance.randint(0, 2 * len(ids)))]
+    return Diagram("Graph", nodes, edges)
+
+
+def test_conforms():
+    check_plugin("html")
+
+
+def test_cost_follows_the_rows_shown():
+    built = []
+    page = report_of(regions(10**9, built)).render("html")
+    assert page.count("<article") == sum(built) == 500
+    assert "500 of 1,000,000,000 shown" in page
+    assert "999,999,500 rows not shown" in page
+
+
+def test_a_limit_is_kept_to():
+    assert report_of(regions(700)).render("html", limit=600).count("<article") == 600
+
+
+@pytest.mark.parametrize("sections", [1, 3000])
+def test_no_report_makes_a_large_file(sections):
+    long = "<" * 3000
+    rows = [Change("changed", long, long, [Piece(long, long)] * 3, snippet=long)] * 500
+    table = Table("Table", ["text"], [[long]] * (1000 // sections))
+    report = report_of(*[Section("s", long, rows, figures=[table], note=long)] * sections, headline=long)
+    page = report.render("html")
+    assert len(page.encode()) < FIVE_MB
+    assert page.count("<article") == sum(map(int, re.findall(r"(\d+) of 500 shown", page)))
+
+
+@pytest.mark.parametrize("format", ["html", "markdown", "text"])
+def test_the_same_bytes_from_saved_json_under_any_hash_seed(tmp_path, format):
+    graphs = Section("graphs", "Graphs", figures=[random_diagram(seed) for seed in range(5)])
+    report = report_of(*sample_report().sections, graphs)
+    report.save(tmp_path / "r.json")
+    assert read_report(tmp_path / "r.json").render(format) == report.render(format)
+    result = run_mldiff(
+        "render", tmp_path / "r.json", "-f", format, env={"PYTHONHASHSEED": "7", "COLUMNS": "100"}
+    )
+    assert result.stdout == report.render(format)
+
+
+def test_boxes_never_overlap_and_every_edge_is_drawn():
+    for diagram in map(random_diagram, range(60)):
+        drawing = draw(diagram)
+        assert [arrow.edge for arrow in drawing.arrows] == list(diagram.edges)
+        for box in drawing.boxes:
+            assert box.width / 2 <= box.x <= drawing.width - box.width / 2
+            assert box.height / 2 <= box.y <= drawing.height - box.height / 2
+        for p, q in itertools.combinations(drawing.boxes, 2):
+            assert abs(p.x - q.x) >= (p.width + q.width) / 2 or abs(p.y - q.y) >= (p.height + q.height) / 2
+
+
+def test_a_diagram_too_large_to_draw_is_listed():
+    diagram = Diagram("Graph", [Node(str(n), "Add", "added") for n in range(900)], [])
+    assert "+ Add\nand 400 more nodes</pre>" in report_of(Section("s", "S", figures=[diagram])).render("html")
+
+
+def chart_of(ys, scale="linear"):
+    return Chart("Chart", "x", "y", [Series("s", enumerate(ys))], y_scale=scale)
+
+
+@pytest.mark.parametrize("scale", ["linear", "log"])
+@pytest.mark.parametrize(
+    "ys", [[0], [5, 5], [-3, 0, 2], [5e-324, 1.7e308], [-1.7e308, 1.7e308], [1, 1 + 1e-15]]
+)
+def test_points_and_ticks_lie_within_the_axes(ys, scale):
+    drawn = plot(chart_of(ys, scale))
+    heights = [point.y for point in drawn.lines[0][1]] + [y for y, _ in drawn.y_ticks]
+    assert all(drawn.top <= y <= drawn.bottom for y in heights)
+
+
+def test_a_log_axis_shows_zero_below_its_decades():
+    drawn = plot(chart_of([0, 2e-6, 1e-4], "log"))
+    assert [label for _, label in drawn.y_ticks] == ["0", "1e-6", "1e-5", "0.0001"]
+    assert drawn.lines[0][1][0].y == drawn.y_ticks[0][0] == drawn.bottom
+
+
+def test_thinning_keeps_a_spike():
+    [(_, points)] = plot(chart_of([9 if x == 12_345 else 1 for x in range(20_000)])).lines
+    assert len(points) <= 402
+    assert "9 at 12,345" in [point.label for point in points]

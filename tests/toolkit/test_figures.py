@@ -1,0 +1,27 @@
+from mldiff import Chart, Diagram, Edge, Node, Series, Table
+from mldiff.toolkit.figures import figure_lines
+
+
+def test_a_table_lines_up_and_counts_the_rest():
+    table = Table("", ["piece", "count"], [["日本", 1200], [" a", 0.5], ["left out", 1]])
+    lines = figure_lines(table, width=40, rows=2)
+    assert lines == ["piece  count", "日本   1,200", "·a       0.5", "and 1 more row"]
+
+
+def test_a_narrow_table_cuts_text_and_never_numbers():
+    table = Table("", ["name", "n"], [["/encoder/layer.11/output/Add", 123456789]])
+    assert figure_lines(table, width=24, rows=5)[1] == "/enco…t/Add  123,456,789"
+
+
+def test_a_chart_keeps_a_spike_and_names_it():
+    points = [(x, 5.0 if x == 700 else 1e-6) for x in range(1000)]
+    chart = Chart("", "depth", "error", [Series("B", points, map("n{}".format, range(1000)))], y_scale="log")
+    bars, words = figure_lines(chart, width=80, rows=5)
+    assert bars == "▁" * 42 + "█" + "▁" * 17
+    assert words == "error 1e-06 to 5 (log scale) over depth 0 to 999; highest at n700"
+
+
+def test_a_diagram_lists_nodes_with_what_feeds_them():
+    nodes = [Node("x", "x"), Node("d", "Div", "removed"), Node("m", "Mul", "added")]
+    diagram = Diagram("", nodes, [Edge("x", "d", "removed"), Edge("x", "m", "added")])
+    assert figure_lines(diagram, width=40, rows=5, ascii_only=True) == ["  x", "- Div <- x", "+ Mul <- x"]
