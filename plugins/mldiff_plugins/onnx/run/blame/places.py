@@ -1,0 +1,84 @@
+"""Tracing the samples that matter, and settling on one list of places."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import attrs
+
+from mldiff_plugins.onnx.run.blame.culprits import Trace, trace
+from mldiff_plugins.onnx.run.blame.joints import find_joints
+from mldiff_plugins.onnx.run.inputs.slots import Sample
+from mldiff_plugins.onnx.run.outputs import Output
+from mldiff_plugins.onnx.run.pair import Pair
+from mldiff_plugins.onnx.run.tolerance import Gap
+
+MOST_TRACES = 4
+
+# A `culprit` makes an output differ. The `largest` stands in when small errors only add up to that.
+Role = Literal["culprit", "largest", "outlier"]
+
+
+@attrs.frozen
+class Place:
+    """A joint, by its name in B, with the trace in which it created the most error."""
+
+    name: str
+    trace: Trace
+
+    @property
+    def gap(self) -> Gap:
+        return self.trace.created[self.name]
+
+
+@attrs.frozen
+class Blame:
+    """`places` are in graph order and all have the one `role`. `harmless` ones are the other outliers."""
+
+    role: Role
+    places: list[Place]
+    harmless: list[Place]
+    worst: Trace
+
+
+def lay_blame(
+    pair: Pair, matched: Iterable[tuple[str, str]], samples: Sequence[Sample], outputs: Sequence[Output]
+) -> Blame:
+    joints = find_joints(pair, matched)
+    traces = [trace(pair, joints, samples[number]) for number in _worth_tracing(samples, outputs)]
+    culprits = _places(pair, [Place(name, found) for found in traces for name in found.culprits])
+    outliers = _places(pair, [Place(name, found) for found in traces for name in found.outliers])
+    if not any(output.gap.kind for output in outputs):
+        return Blame("outlier", _places(pair, culprits + outliers), [], traces[0])
+    if culprits:
+        guilty = {place.name for place in culprits}
+        return Blame(
+            "culprit", culprits, [place for place in outliers if place.name not in guilty], traces[0]
+        )
+    # Only a joint that leads to an output that differs can have a part in that.
+    differing = [output.name_b for output in outputs if output.gap.kind and output.name_b in joints.twin]
+    leading = {name for node in pair.b.cutter.nodes_for(differing) for name in node.output}
+    inexact = [Place(name, traces[0]) for name, gap in traces[0].created.items() if not gap.is_exact]
+    ranked = sorted(outliers, key=_error, reverse=True) + sorted(inexact, key=_error, reverse=True)
+    largest = [place for place in ranked if place.name in leading][:1]
+    return Blame("largest", largest, [place for place in outliers if place not in largest], traces[0])
+
+
+def _error(place: Place) -> tuple[bool, float]:
+    return place.gap.severity
+
+
+def _worth_tracing(samples: Sequence[Sample], outputs: Sequence[Output]) -> list[int]:
+    """The worst sample, and then each that fails in another way: of another flavour, or on other outputs."""
+    gaps = [[output.gaps[number] for output in outputs if output.gaps] for number in range(len(samples))]
+    worst = [max((gap.severity for gap in row), default=(False, 0.0)) for row in gaps]
+    ways: dict[object, int] = {}
+    for number in sorted(range(len(samples)), key=worst.__getitem__, reverse=True):
+        if not ways or worst[number][0]:
+            ways.setdefault((samples[number].flavour, *(gap.kind for gap in gaps[number])), number)
+    return list(ways.values())[:MOST_TRACES]
+
+
+def _places(pair: Pair, found: list[Place]) -> list[Place]:
+    worst = {place.name: place for place in sorted(found, key=_error)}
+    in_order = [worst[name] for name in pair.b.in_order(worst)]
+    return sorted(in_order, key=lambda place: pair.a.rank[place.trace.joints.twin[place.name]])

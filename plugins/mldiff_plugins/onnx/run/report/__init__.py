@@ -1,0 +1,1 @@
+"""The sections, metrics and headline of a comparison with `--run`."""

@@ -1,0 +1,26 @@
+"""A gap in words and as data, for the rows of both sections."""
+
+from typing import Any
+
+from mldiff import spell_non_finite
+from mldiff.toolkit.numbers import format_number
+from mldiff_plugins.onnx.run.tolerance import Gap
+
+
+def gap_data(gap: Gap) -> dict[str, Any]:
+    figures = ("max_abs", "max_rel", "relative_l2", "cosine", "outside", "size", "index")
+    return dict(spell_non_finite({name: getattr(gap, name) for name in figures}))
+
+
+def gap_sentence(gap: Gap) -> str:
+    a, b = gap.shown
+    if gap.kind in ("shape", "type"):
+        return f"A gives {a}, and B {b}."
+    example = f"{f'at {list(gap.index)} ' if gap.index else ''}A has {a} and B {b}"
+    if not gap.kind:
+        return f"Within tolerance, with a relative error of {format_number(gap.max_rel)}: {example}."
+    count = f"{gap.outside:,} of {gap.size:,} elements {'is' if gap.outside == 1 else 'are'} off"
+    if gap.max_abs == float("inf"):
+        return f"{count}: {example}."
+    largest, relative, cosine = map(format_number, (gap.max_abs, gap.max_rel, gap.cosine))
+    return f"{count}, by up to {largest} (relative {relative}, cosine {cosine}): {example}."
