@@ -14,8 +14,8 @@ with atheris.instrument_imports(include=["mldiff_plugins"]):
     from tests.plugins.onnx.storage.building import load
     from tests.plugins.onnx.storage.scanning import assert_scan_agrees, tensors_everywhere
 
-# Small enough that short inputs have large fields and cross windows.
-scan.LARGE_BYTES, scan._WINDOW_BYTES = 6, 40
+# Short inputs then have large fields and cross windows, while a fixed-width number is still small.
+scan.LARGE_BYTES, scan._WINDOW_BYTES = 9, 40
 
 
 def check(data, path):
@@ -31,6 +31,6 @@ def check(data, path):
 with tempfile.TemporaryDirectory() as folder:
     corpus = Path(folder, "corpus")
     corpus.mkdir()
-    (corpus / "seed").write_bytes(tensors_everywhere(size=8).SerializeToString())
+    (corpus / "seed").write_bytes(tensors_everywhere(size=12).SerializeToString())
     atheris.Setup([*sys.argv, str(corpus)], lambda data: check(data, Path(folder, "m.onnx")))
     atheris.Fuzz()

@@ -74,12 +74,23 @@ def differing(a: Array, b: Array) -> npt.NDArray[np.bool_]:
     """Where two flat arrays of one type differ. Any NaN equals any NaN, and -0.0 is not 0.0."""
     if a.dtype.kind == "c":
         real = a.real.dtype
-        return np.asarray(differing(a.view(real), b.view(real)).reshape(-1, 2).any(axis=1))
+        return np.asarray(
+            differing(*(np.ascontiguousarray(side).view(real) for side in (a, b))).reshape(-1, 2).any(axis=1)
+        )
     if not is_float(a.dtype):
         return np.asarray(a != b)
     bits = f"u{a.itemsize}"
-    with np.errstate(invalid="ignore"):
-        return np.asarray((a.view(bits) != b.view(bits)) & ~(np.isnan(a) & np.isnan(b)))
+    unequal: npt.NDArray[np.bool_] = a.view(bits) != b.view(bits)
+    if np.count_nonzero(unequal) and np.count_nonzero(missing := _nans(a)):
+        unequal &= ~(missing & _nans(b))
+    return unequal
+
+
+def _nans(values: Array) -> Array:
+    if values.dtype.isbuiltin == 1:
+        return np.asarray(np.isnan(values))
+    with np.errstate(invalid="ignore"):  # ml_dtypes warns of a signalling NaN.
+        return np.asarray(np.isnan(values))
 
 
 def canonical_bytes(values: Array) -> bytes:
@@ -88,9 +99,6 @@ def canonical_bytes(values: Array) -> bytes:
         return repr(values.tolist()).encode()
     if values.dtype.kind == "c":
         values = values.view(values.real.dtype)
-    if is_float(values.dtype):
-        with np.errstate(invalid="ignore"):
-            missing = np.isnan(values)
-        if np.count_nonzero(missing):
-            return missing.tobytes() + values[~missing].tobytes()
+    if is_float(values.dtype) and np.count_nonzero(missing := _nans(values)):
+        return missing.tobytes() + values[~missing].tobytes()
     return values.tobytes()

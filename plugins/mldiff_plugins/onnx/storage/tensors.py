@@ -12,6 +12,10 @@ from mldiff_plugins.onnx.storage.payloads import Payload
 CHUNK_ELEMENTS = 1 << 16
 _SAMPLE_ELEMENTS = 256
 
+# glibc hands freed memory back to the system until it has seen a larger block freed. Without this one,
+# which is never touched, each chunk faults its pages in anew, and takes four times as long.
+np.empty(24 << 20, np.uint8)
+
 
 class Tensor:
     """An initializer or attribute value. `storage` is `raw`, `typed`, `external` or `sparse`."""

@@ -15,7 +15,7 @@ Box = tuple[range, ...]
 Shape = tuple[int, ...]
 
 _TILE_ELEMENTS = 1 << 19
-_MOST_READ_PER_ELEMENT = 8
+_MOST_READ_PER_ELEMENT = 16
 
 
 class Values(Protocol):
@@ -37,15 +37,16 @@ class Stored:
     def read(self, box: Box) -> Array:
         lengths = [len(side) for side in box]
         count = math.prod(lengths)
-        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(box))]
-        start = sum(side.start * stride for side, stride in zip(box, strides, strict=True))
-        span = 1 + sum((length - 1) * stride for length, stride in zip(lengths, strides, strict=True))
-        if span == count:
-            return self.tensor.flat(start, start + count).reshape(lengths)
-        if span <= min(_TILE_ELEMENTS, _MOST_READ_PER_ELEMENT * count):
-            steps = np.ix_(*(np.arange(n) * stride for n, stride in zip(lengths, strides, strict=True)))
-            return np.asarray(self.tensor.flat(start, start + span)[sum(steps)])
-        axis = next(axis for axis, length in enumerate(lengths) if length > 1)
+        if count == self.tensor.size:
+            return self.tensor.flat(0, count).reshape(lengths)
+        # What lies between the box's two ends on its first long axis is one run of the tensor.
+        axis = next((axis for axis, length in enumerate(lengths) if length > 1), len(box) - 1)
+        run = (*lengths[: axis + 1], *self.shape[axis + 1 :])
+        span = math.prod(run)
+        if span == count or span <= min(_TILE_ELEMENTS, _MOST_READ_PER_ELEMENT * count):
+            start = sum(box[outer].start * math.prod(self.shape[outer + 1 :]) for outer in range(axis + 1))
+            inner = (slice(side.start, side.stop) for side in box[axis + 1 :])
+            return self.tensor.flat(start, start + span).reshape(run)[(..., *inner)]
         halves = box[axis][: lengths[axis] // 2], box[axis][lengths[axis] // 2 :]
         return np.concatenate([self.read((*box[:axis], half, *box[axis + 1 :])) for half in halves], axis)
 
@@ -71,6 +72,8 @@ def inverse(perm: Sequence[int]) -> Shape:
 
 def boxes(shape: Shape, *sides: Values) -> Iterator[Box]:
     """Boxes that cover `shape`: runs of whole rows, or squarish tiles if a side is transposed."""
+    if 0 < math.prod(shape) <= CHUNK_ELEMENTS:
+        return iter([tuple(map(range, shape))])
     lengths = [max(length, 1) for length in shape]
     if any(isinstance(side, Transposed) for side in sides):
         while math.prod(lengths) > _TILE_ELEMENTS:

@@ -1,12 +1,11 @@
 """How far apart two arrays are, summed a chunk at a time."""
 
 import math
-from collections.abc import Iterable
 
 import attrs
 import numpy as np
 
-from mldiff_plugins.onnx.storage.elements import Array, differing, is_float
+from mldiff_plugins.onnx.storage.elements import Array, differing
 from mldiff_plugins.onnx.storage.tensors import chunk_bounds
 
 # Outside this range, squares and their sums could overflow or vanish in float64.
@@ -44,24 +43,27 @@ class Distance:
         return min(1.0, max(-1.0, self._cosine)) if self._norm_error else 1.0
 
     def add(self, a: Array, b: Array) -> None:
-        """Take in the next elements: two flat arrays of one length and any types."""
+        """Take in the next elements: two flat arrays of one length, which is not zero, and of any types."""
         with np.errstate(all="ignore"):
             if a.dtype.kind in "OSU" or b.dtype.kind in "OSU":
                 self._count(np.asarray(a.astype(object) != b.astype(object)))
             elif _beyond_float64(a) or _beyond_float64(b):
                 self._add_exactly(a, b)
             else:
-                self._add_floats(*_widened(a, b))
+                self._add_floats(a, b)
         self.size += len(a)
 
     def _add_floats(self, a: Array, b: Array) -> None:
-        changed = differing(a, b)
+        wide_a, wide_b = _widened(a, b)
+        changed = differing(a, b) if a.dtype == b.dtype else differing(wide_a, wide_b)
         self._count(changed)
-        errors = np.abs(a - b)
-        if not np.isfinite(errors.max(initial=0)):
-            finite = self._count_non_finite(a, b, changed)
-            a, b, errors = (np.where(finite, values, 0) for values in (a, b, errors))
-        self._measure(a, b, errors)
+        errors = np.abs(wide_a - wide_b)
+        worst = int(errors.argmax())  # The first NaN, if there is one.
+        if not math.isfinite(errors[worst]):
+            finite = self._count_non_finite(wide_a, wide_b, changed)
+            wide_a, wide_b, errors = (np.where(finite, values, 0) for values in (wide_a, wide_b, errors))
+            worst = int(errors.argmax())
+        self._measure(wide_a, wide_b, errors, worst)
 
     def _add_exactly(self, a: Array, b: Array) -> None:
         """For integers that float64 would round, which Python subtracts without loss."""
@@ -73,7 +75,7 @@ class Distance:
         places = changed & finite
         pairs = zip(a[places].tolist(), b[places].tolist(), strict=True)
         errors[places] = [abs(_whole(x) - _whole(y)) for x, y in pairs]
-        self._measure(np.where(finite, wide_a, 0), np.where(finite, wide_b, 0), errors)
+        self._measure(np.where(finite, wide_a, 0), np.where(finite, wide_b, 0), errors, int(errors.argmax()))
 
     def _count(self, changed: Array) -> None:
         count = int(np.count_nonzero(changed))
@@ -86,33 +88,35 @@ class Distance:
         self.non_finite += int(np.count_nonzero(changed & ~finite))
         return finite
 
-    def _measure(self, a: Array, b: Array, errors: Array) -> None:
-        if len(errors) and errors.item(worst := int(errors.argmax())) > self.max_abs:
-            self.max_abs, self.max_index = errors.item(worst), self.size + worst
-        # A complex array is a real one of twice the length.
-        (a, norm_a, scale_a), (b, norm_b, scale_b) = _normed(a.view(float)), _normed(b.view(float))
+    def _measure(self, a: Array, b: Array, errors: Array, worst: int) -> None:
+        largest = errors.item(worst)
+        if largest > self.max_abs:
+            self.max_abs, self.max_index = largest, self.size + worst
+        a, norm_a, scale_a = _normed(a)
+        if not largest:
+            self._merge(norm_a * scale_a, norm_a * scale_a, 0.0, cosine=1.0)
+            return
+        b, norm_b, scale_b = _normed(b)
+        _, norm_error, scale_error = _normed(errors.astype(float, copy=False))
         cosine = _dot(a, b) / norm_a / norm_b if norm_a and norm_b else 0.0
-        norm_a, norm_b = norm_a * scale_a, norm_b * scale_b
+        self._merge(norm_a * scale_a, norm_b * scale_b, norm_error * scale_error, cosine)
+
+    def _merge(self, norm_a: float, norm_b: float, norm_error: float, cosine: float) -> None:
         total_a, total_b = math.hypot(self._norm_a, norm_a), math.hypot(self._norm_b, norm_b)
         if total_a and total_b:
             # The cosine of the whole is that of each part, weighted by the part's share of both norms.
             self._cosine *= (self._norm_a / total_a) * (self._norm_b / total_b)
             self._cosine += cosine * (norm_a / total_a) * (norm_b / total_b)
-        _, norm_error, scale_error = _normed(errors.astype(float, copy=False))
         self._norm_a, self._norm_b = total_a, total_b
-        self._norm_error = math.hypot(self._norm_error, norm_error * scale_error)
+        self._norm_error = math.hypot(self._norm_error, norm_error)
 
 
 def distance(a: Array, b: Array) -> Distance:
     """The distance between two arrays of one size."""
     a, b = a.reshape(-1), b.reshape(-1)
-    return distance_of_chunks((a[start:stop], b[start:stop]) for start, stop in chunk_bounds(a.size))
-
-
-def distance_of_chunks(chunks: Iterable[tuple[Array, Array]]) -> Distance:
     total = Distance()
-    for a, b in chunks:
-        total.add(a, b)
+    for start, stop in chunk_bounds(a.size):
+        total.add(a[start:stop], b[start:stop])
     return total
 
 
@@ -122,7 +126,7 @@ def _widened(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _beyond_float64(values: Array) -> bool:
-    if is_float(values.dtype) or values.itemsize < 8:
+    if values.itemsize < 8 or values.dtype.kind not in "iu":
         return False
     return max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**52
 
@@ -133,6 +137,7 @@ def _whole(number: complex) -> complex:
 
 def _normed(values: Array) -> tuple[Array, float, float]:
     """The values over a scale at which they are safe to multiply, their norm then, and that scale."""
+    values = values.view(float)  # A complex array is a real one of twice the length.
     square = _dot(values, values)
     if _SAFE_SQUARES[0] < square < _SAFE_SQUARES[1]:
         return values, math.sqrt(square), 1.0
@@ -144,5 +149,5 @@ def _normed(values: Array) -> tuple[Array, float, float]:
 
 
 def _dot(a: Array, b: Array) -> float:
-    # BLAS would wake its threads, and round differently for each number of them.
-    return float(np.einsum("i,i", a, b))
+    # On longer runs, BLAS wakes its threads, and rounds differently for each number of them.
+    return sum(float(a[start:stop].dot(b[start:stop])) for start, stop in chunk_bounds(len(a), 8192))

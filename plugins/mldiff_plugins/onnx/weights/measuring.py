@@ -11,7 +11,7 @@ from mldiff_plugins.onnx.storage.elements import Array
 from mldiff_plugins.onnx.storage.tensors import Sparse
 from mldiff_plugins.onnx.weights.boxes import Shape, Stored, Transposed, Values, boxes, inverse
 from mldiff_plugins.onnx.weights.distance import Distance, distance
-from mldiff_plugins.onnx.weights.narrowing import Narrowing
+from mldiff_plugins.onnx.weights.narrowing import Narrowing, narrowings
 from mldiff_plugins.onnx.weights.quantised import dequantised
 from mldiff_plugins.onnx.weights.values import Weight
 
@@ -37,13 +37,13 @@ class Measure:
     """The distance over `shape`, which is A's unless only a `part` is common to both.
 
     `perm` is the transposition of B that was compared. `worst` is the element with the largest error, or
-    the first that differs if no error is a number. `narrowings` are those from A to B, and from B to A.
+    the first that differs if no error is a number.
     """
 
     distance: Distance
     shape: Shape
     worst: Spot | None
-    narrowings: tuple[Narrowing, ...] = ()
+    narrowings: list[Narrowing]
     perm: Shape | None = None
     part: bool = False
 
@@ -119,6 +119,8 @@ def _likely_perms(a: Values, b: Values, tried: Measure | None) -> Iterator[Shape
         return
     if tried and not tried.part and not tried.distance.changed:
         return
+    if sum(length > 1 for length in a.shape) < 2:
+        return
     done = tried and (tried.perm or tuple(range(rank)))
     corner = tuple(range(min(length, _SAMPLE_LENGTH)) for length in a.shape)
     for perm in itertools.permutations(range(rank)):
@@ -137,7 +139,7 @@ def _fits_better(new: Distance, old: Distance | None) -> bool:
 
 
 def _measure(a: Values, b: Values, shape: Shape) -> Measure:
-    tally = _Tally(_changes_precision(a, b))
+    tally = _Tally(_narrowings(a, b))
     worst = None
     for box in boxes(shape, a, b):
         if found := tally.add(a.read(box).ravel(), b.read(box).ravel()):
@@ -149,35 +151,35 @@ def _measure(a: Values, b: Values, shape: Shape) -> Measure:
 def _measure_sparse(a: Sparse, b: Sparse) -> Measure:
     """Elements that neither side lists are zero on both, and add to nothing but the size."""
     places = np.union1d(a.places, b.places)
-    tally = _Tally(_changes_precision(Stored(a, a.shape), Stored(b, b.shape)))
-    if worst := tally.add(a.at(places), b.at(places)):
+    tally = _Tally(narrowings(a.element, b.element))
+    worst = tally.add(a.at(places), b.at(places)) if len(places) else None
+    if worst:
         worst = attrs.evolve(worst, index=_unravel(int(places[worst.index[0]]), a.shape))
     return Measure(attrs.evolve(tally.distance, size=a.size), a.shape, worst, tally.narrowings)
 
 
+@attrs.frozen
 class _Tally:
-    def __init__(self, changes_precision: bool) -> None:
-        self.distance = Distance()
-        self.narrowings = (Narrowing(), Narrowing()) if changes_precision else ()
+    narrowings: list[Narrowing]
+    distance: Distance = attrs.Factory(Distance)
 
     def add(self, a: Array, b: Array) -> Spot | None:
         """Take in two flat arrays, and return the worst element so far if it is among them."""
         start = self.distance.size
         self.distance.add(a, b)
-        for narrowing, (wide, narrow) in zip(self.narrowings, ((a, b), (b, a)), strict=False):
-            narrowing.add(wide, narrow)
+        for narrowing in self.narrowings:
+            narrowing.add(a, b)
         worst = self.distance.first_index if self.distance.max_index is None else self.distance.max_index
         if worst is None or worst < start:
             return None
         return Spot((worst - start,), a[worst - start], b[worst - start])
 
 
-def _changes_precision(a: Values, b: Values) -> bool:
+def _narrowings(a: Values, b: Values) -> list[Narrowing]:
     a, b = (side.values if isinstance(side, Transposed) else side for side in (a, b))
-    if not (isinstance(a, Stored) and isinstance(b, Stored)):
-        return False
-    types = {a.tensor.element, b.tensor.element}
-    return len(types) == 2 and all(element.is_float and element.dtype.kind != "c" for element in types)
+    if isinstance(a, Stored) and isinstance(b, Stored):
+        return narrowings(a.tensor.element, b.tensor.element)
+    return []
 
 
 def _ravel(index: Shape, shape: Shape) -> int:

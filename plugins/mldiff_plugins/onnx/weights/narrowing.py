@@ -3,26 +3,28 @@
 import attrs
 import numpy as np
 
-from mldiff_plugins.onnx.storage.elements import Array, differing
+from mldiff_plugins.onnx.storage.elements import Array, ElementType, differing
 
 
 @attrs.define
 class Narrowing:
-    """The elements that lie outside the narrow type's range, by what became of them.
+    """The elements that lie outside the range of `element`, by what became of them.
 
-    They are `clamped` if they became some other finite number. `only_rounded` holds while every element
-    is just the wide one, cast.
+    They are `clamped` if they became some other finite number. `only_cast` holds while every element
+    is just the other side's, rounded.
     """
 
+    element: ElementType
     to_zero: int = 0
     to_infinity: int = 0
     clamped: int = 0
-    only_rounded: bool = True
+    only_cast: bool = True
 
-    def add(self, wide: Array, narrow: Array) -> None:
+    def add(self, a: Array, b: Array) -> None:
+        wide, narrow = (a, b) if b.dtype == self.element.dtype else (b, a)
         with np.errstate(all="ignore"):
             cast = wide.astype(narrow.dtype)
-            self.only_rounded = self.only_rounded and not differing(cast, narrow).any()
+            self.only_cast = self.only_cast and not differing(cast, narrow).any()
             # Types with no infinity overflow to NaN.
             suspects = np.flatnonzero((cast == 0) | ~np.isfinite(cast))
             lost = narrow[suspects[(wide[suspects] != 0) & np.isfinite(wide[suspects])]]
@@ -30,3 +32,10 @@ class Narrowing:
         self.to_zero += zeros
         self.to_infinity += infinities
         self.clamped += len(lost) - zeros - infinities
+
+
+def narrowings(a: ElementType, b: ElementType) -> list[Narrowing]:
+    """One for the narrower of two real floating-point types, or for each if they are equally wide."""
+    if a is b or not all(element.is_float and element.dtype.kind != "c" for element in (a, b)):
+        return []
+    return [Narrowing(element) for element in (b, a) if element.bits == min(a.bits, b.bits)]

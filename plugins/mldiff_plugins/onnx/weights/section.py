@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mldiff import Change, Piece, Section, Table, spell_non_finite
+from mldiff.toolkit.numbers import format_number, format_percent
+from mldiff_plugins.onnx.explain.groups import common_name
 from mldiff_plugins.onnx.weights.boxes import Stored, Values
-from mldiff_plugins.onnx.weights.distance import Distance
 from mldiff_plugins.onnx.weights.measuring import Measure, expected_perm, measure, real_values
 from mldiff_plugins.onnx.weights.values import Weight
 
@@ -29,7 +30,9 @@ def weights_section(
 def _summary(rows: Sequence[Change]) -> str:
     if len(rows) < 2:
         return ""
-    counts = collections.Counter(row.data.get("change", row.kind) for row in rows)
+    counts = collections.Counter[str]()
+    for row in rows:
+        counts[row.data.get("change", row.kind)] += row.data["count"]
     sorts = ", ".join(f"{count:,} {change}" for change, count in counts.most_common())
     return f"Largest relative error first: {sorts}."
 
@@ -38,7 +41,7 @@ def _unused(a: Weight | None, b: Weight | None) -> Change:
     weight = a or b
     assert weight is not None
     pieces = [Piece(str(weight.tensor))]
-    data = {"name_a": a and a.name, "name_b": b and b.name, "max_abs": None}
+    data = {"name_a": a and a.name, "name_b": b and b.name, "count": 1, "max_abs": None}
     if a:
         return Change("removed", "unused", weight.name, a=pieces, data=data)
     return Change("added", "unused", weight.name, b=pieces, data=data)
@@ -55,7 +58,7 @@ class _Pair:
         row = Change(
             "changed",
             kind,
-            self.a.name,
+            common_name(self.a.copies) if self.a.copies else self.a.name,
             list(self._pieces(self.a, self.values[0], "a")),
             list(self._pieces(self.b, self.values[1], "b")),
             data={**self._data(), "change": change},
@@ -97,7 +100,7 @@ class _Pair:
             yield Piece(_spelt(getattr(spot, side)), f"at {list(spot.index)}")
 
     def _data(self) -> dict[str, Any]:
-        data: dict[str, Any] = {"max_abs": None}
+        data: dict[str, Any] = {"count": len(self.a.copies) or 1, "max_abs": None}
         for side, weight in (("a", self.a), ("b", self.b)):
             data[f"name_{side}"] = weight.name
             data[f"type_{side}"] = weight.tensor.element.name
@@ -112,6 +115,8 @@ class _Pair:
         return self.a.tensor.element.name == "string"
 
     def _remarks(self) -> Iterator[str]:
+        if self.a.copies:
+            yield f"{len(self.a.copies):,} tensors alike"
         if (found := self.measure) is None:
             return
         if found.perm:
@@ -124,15 +129,15 @@ class _Pair:
         yield from _distance_remarks(found, self._strings)
 
     def _range_remarks(self, found: Measure) -> Iterator[str]:
-        for narrowing, narrow in zip(found.narrowings, (self.b, self.a), strict=False):
-            name = narrow.tensor.element.name
+        for narrowing in found.narrowings:
+            name = narrowing.element.name
             if narrowing.to_infinity:
                 yield f"{narrowing.to_infinity:,} overflowed to infinity in {name}"
             if narrowing.to_zero:
                 yield f"{narrowing.to_zero:,} flushed to zero in {name}"
             if narrowing.clamped:
                 yield f"{narrowing.clamped:,} clamped to the range of {name}"
-            if narrowing.only_rounded and found.distance.changed:
+            if narrowing.only_cast and found.distance.changed:
                 yield "only cast"
 
 
@@ -163,25 +168,19 @@ def _distance_remarks(found: Measure, strings: bool) -> Iterator[str]:
         yield "equal values"
         return
     if distance.size > 1:
-        yield f"{distance.changed:,} of {distance.size:,} changed ({_share(distance)})"
+        yield f"{distance.changed:,} of {distance.size:,} changed ({format_percent(distance.changed / distance.size)})"
     if distance.non_finite:
         yield f"{distance.non_finite:,} to or from NaN or infinity"
     if distance.max_abs:
-        cosine = f", cosine {_cosine(distance)}" if distance.size > 1 else ""
-        largest = f"{distance.max_abs:,}" if isinstance(distance.max_abs, int) else f"{distance.max_abs:.3g}"
-        yield f"max error {largest}, relative {distance.relative_l2:.3g}{cosine}"
+        cosine = f", cosine {_cosine(distance.cosine)}" if distance.size > 1 else ""
+        largest, relative = format_number(distance.max_abs), format_number(distance.relative_l2)
+        yield f"max error {largest}, relative {relative}{cosine}"
     elif not strings and distance.changed > distance.non_finite:
         yield "a zero changed its sign"
 
 
-def _share(distance: Distance) -> str:
-    """A percentage that is 100 only if every element changed."""
-    percent = 100 * distance.changed / distance.size
-    return "over 99.9%" if 99.9 < percent < 100 else f"{percent:.3g}%" if percent >= 0.001 else "under 0.001%"
-
-
-def _cosine(distance: Distance) -> str:
-    return "over 0.999999" if 0.999999 < distance.cosine < 1 else f"{distance.cosine:.6f}"
+def _cosine(cosine: float) -> str:
+    return "> 0.999999" if cosine > 0.999999 else f"{cosine:.6f}"
 
 
 def _spelt(value: np.generic | bytes) -> str:

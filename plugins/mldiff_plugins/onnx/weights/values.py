@@ -8,9 +8,13 @@ from mldiff_plugins.onnx.weights.quantised import Quantisation
 
 @attrs.frozen
 class Weight:
-    """A constant, how it is dequantised, and the order of axes in which its reader takes it."""
+    """A constant, how it is dequantised, and the order of axes in which its reader takes it.
+
+    `copies` names all the constants that it stands for, if several changed alike.
+    """
 
     name: str
     tensor: Tensor
     quantisation: Quantisation | None = None
     perm: tuple[int, ...] | None = None
+    copies: tuple[str, ...] = ()

@@ -16,7 +16,9 @@ from tests.plugins.onnx.storage.building import first_tensor, holding, load, sav
 from tests.plugins.onnx.storage.scanning import tensors_everywhere
 
 VALUES = np.arange(2000, dtype="f4")
-TEXT = '<ir_version: 10, opset_import: ["" : 18]>\ng (float[2] x) => (float[2] y) <float[2] w = {1, 2}> {\n y = Add(x, w) }'
+TEXT = """<ir_version: 10, opset_import: ["" : 18]>
+g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> {
+    y = Add(x, w) }"""
 
 
 def pointing_at(path, size=2000, **entries):
