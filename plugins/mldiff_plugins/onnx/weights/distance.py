@@ -25,12 +25,16 @@ class Distance:
     changed: int = 0
     non_finite: int = 0
     first_index: int | None = None
-    max_abs: float = 0
+    max_abs: float = 0.0
     max_index: int | None = None
     _norm_a: float = 0.0
     _norm_b: float = 0.0
     _norm_error: float = 0.0
     _cosine: float = 0.0
+
+    @property
+    def changed_share(self) -> float:
+        return self.changed / max(self.size, 1)
 
     @property
     def relative_l2(self) -> float:

@@ -37,7 +37,7 @@ class Measure:
     """The distance over `shape`, which is A's unless only a `part` is common to both.
 
     `perm` is the transposition of B that was compared. `worst` is the element with the largest error, or
-    the first that differs if no error is a number.
+    the first that differs if no error is a number, as in `text`.
     """
 
     distance: Distance
@@ -46,6 +46,7 @@ class Measure:
     narrowings: list[Narrowing]
     perm: Shape | None = None
     part: bool = False
+    text: bool = False
 
 
 def real_values(weight: Weight) -> Values:
@@ -145,7 +146,7 @@ def _measure(a: Values, b: Values, shape: Shape) -> Measure:
         if found := tally.add(a.read(box).ravel(), b.read(box).ravel()):
             within = _unravel(found.index[0], tuple(map(len, box)))
             worst = Spot(tuple(side[i] for side, i in zip(box, within, strict=True)), found.a, found.b)
-    return Measure(tally.distance, shape, worst, tally.narrowings)
+    return Measure(tally.distance, shape, worst, tally.narrowings, text=_is_text(a))
 
 
 def _measure_sparse(a: Sparse, b: Sparse) -> Measure:
@@ -155,7 +156,8 @@ def _measure_sparse(a: Sparse, b: Sparse) -> Measure:
     worst = tally.add(a.at(places), b.at(places)) if len(places) else None
     if worst:
         worst = attrs.evolve(worst, index=_unravel(int(places[worst.index[0]]), a.shape))
-    return Measure(attrs.evolve(tally.distance, size=a.size), a.shape, worst, tally.narrowings)
+    whole = attrs.evolve(tally.distance, size=a.size)
+    return Measure(whole, a.shape, worst, tally.narrowings, text=_is_text(Stored(a, a.shape)))
 
 
 @attrs.frozen

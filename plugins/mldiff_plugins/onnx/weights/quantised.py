@@ -34,8 +34,8 @@ class Quantisation:
 
     def __str__(self) -> str:
         if self.block_size:
-            return f"{f'{self.bits} bits, ' if self.bits else ''}blocks of {self.block_size}"
-        return "per tensor" if all(t.size == 1 for t in self.tensors) else f"per axis {self.axis}"
+            return f"in {f'{self.bits}-bit ' if self.bits else ''}blocks of {self.block_size}"
+        return "per tensor" if all(t.size == 1 for t in self.tensors) else "per channel"
 
 
 @attrs.frozen

@@ -10,7 +10,8 @@ from mldiff_plugins.onnx.weights.quantised import Quantisation
 class Weight:
     """A constant, how it is dequantised, and the order of axes in which its reader takes it.
 
-    `copies` names all the constants that it stands for, if several changed alike.
+    `copies` names all the constants that it stands for, if several changed alike. `reader` names a
+    node that reads it, since exporters give many weights a name that says nothing.
     """
 
     name: str
@@ -18,3 +19,4 @@ class Weight:
     quantisation: Quantisation | None = None
     perm: tuple[int, ...] | None = None
     copies: tuple[str, ...] = ()
+    reader: str = ""

@@ -28,8 +28,8 @@ def test_one_changed_element_is_located():
     assert (change.data["changed"], change.data["max_abs"], change.data["index"]) == (1, 0.5, [650, 7])
     assert change.data["changed_share"] == 1 / 210_000
     assert change.data["relative_l2"] == pytest.approx(0.5 / np.linalg.norm(a.astype(float)), rel=1e-12)
-    assert (change.b[-1].text, change.b[-1].note) == ("1.5", "at [650, 7]")
-    assert "1 of 210,000 changed" in change.note
+    assert change.b[0].text == "float32[700, 300] with 1.5"
+    assert change.note.startswith("1 of 210,000 changed; max error 0.5 at [650, 7]")
 
 
 @pytest.mark.parametrize("code", NUMBER_TYPES, ids=type_name)
@@ -42,7 +42,7 @@ def test_every_type_gets_a_row(code):
 def test_strings_have_no_errors():
     change = row(np.array(["a", "b"], object), np.array(["a", "é"], object))
     assert (change.data["changed"], change.data["index"], change.data["max_abs"]) == (1, [1], None)
-    assert change.b[-1].text == "['a', 'é']"
+    assert change.b[-1].text == "string[2] = ['a', 'é']"
     assert row(np.array(["1"], object), np.array([1])).kind == "type"
 
 
