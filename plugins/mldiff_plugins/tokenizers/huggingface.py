@@ -1,6 +1,7 @@
 """The tokenizers library, 0.23 and 1.x: `tokenizer.json` and live objects."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -132,7 +133,25 @@ class HuggingFace(Engine):
 
     @functools.cached_property
     def settings(self) -> Mapping[str, Sequence[Step]]:
-        return self.pipeline.settings()
+        return self.pipeline.settings() | {"post_processor": [self._pair_template()]}
+
+    def _pair_template(self) -> Step:
+        """What it does to a pair of texts. `frame` shows the rest of the post-processor, whatever its type."""
+
+        def encode(text: str) -> Any:
+            return (
+                self.encoder.encode((text, text), **_WHOLE_TEXT)
+                if COMPILES
+                else self.encoder.encode(text, text)
+            )
+
+        with refusing(f"{self._name}: cannot encode a pair of texts"):
+            type_ids = [type_id for type_id, _ in itertools.groupby(encode("a").type_ids)]
+            return {
+                "type": "Pair",
+                "special_tokens": [*map(self.label, encode("").ids)],
+                "type_ids": type_ids,
+            }
 
     def merges(self) -> Sequence[tuple[bytes, bytes]] | None:
         if (merges := self.pipeline.table("merges")) is None:

@@ -160,7 +160,10 @@ _STRAY_BYTES = {0xDC00 + byte: f"<0x{byte:02X}>" for byte in range(0x80, 0x100)}
 
 def spell(piece: bytes) -> str:
     """Bytes as text, with each byte of a partial character spelt like `<0xE2>`."""
-    return piece.decode(errors="surrogateescape").translate(_STRAY_BYTES)
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        return piece.decode(errors="surrogateescape").translate(_STRAY_BYTES)
 
 
 class _Minimal(Engine):
