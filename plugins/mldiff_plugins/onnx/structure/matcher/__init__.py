@@ -7,11 +7,18 @@ from mldiff_plugins.onnx.structure.graph import Graph
 from mldiff_plugins.onnx.structure.matcher import anchors, gaps
 from mldiff_plugins.onnx.structure.matcher.growth import Growth
 from mldiff_plugins.onnx.structure.matcher.pairs import Pairs
-from mldiff_plugins.onnx.structure.matcher.views import Likeness, View
+from mldiff_plugins.onnx.structure.matcher.views import SAME_OPERATOR, Likeness, View
 
 
 def match(a: Graph, b: Graph) -> list[int]:
     """The partner in B of each vertex of A. That of a MatMul or Conv may be a fused or quantised one."""
+    # Ties go by order, so take the sides in an order of their own: swapping them then mirrors the result.
+    if (len(a), a.operands, a.spellings) <= (len(b), b.operands, b.spellings):
+        return _pair(a, b).a.partners
+    return _pair(b, a).b.partners
+
+
+def _pair(a: Graph, b: Graph) -> Pairs:
     pairs = Pairs(a, b)
     anchors.pair_interfaces(pairs)
     for anchor in (anchors.pair_by_lineage, anchors.pair_by_outline, anchors.pair_by_descendants):
@@ -23,13 +30,13 @@ def match(a: Graph, b: Graph) -> list[int]:
             _grow(pairs, View(pairs.a, see_through), View(pairs.b, see_through))
     if pairs.has_candidates():
         anchors.pair_twins(pairs)
-    return pairs.a.partners
+    return pairs
 
 
 def _grow(pairs: Pairs, a: View, b: View) -> None:
     anchors.pair_by_weights(pairs, a, b)
     growth = Growth(pairs, a, b)
     growth.spread()
-    gaps.fill(growth, (Likeness.VALUES, Likeness.SHAPES, Likeness.ATTRIBUTES, Likeness.OPERATOR))
+    gaps.fill(growth, SAME_OPERATOR)
     growth.loosen()
     gaps.fill(growth, tuple(Likeness))

@@ -38,7 +38,12 @@ def pair_by_lineage(pairs: Pairs) -> None:
 
 def pair_twins(pairs: Pairs) -> None:
     """Of nodes that compute the very same, one is as good as another."""
-    for left, right in shared_buckets(_keyed(pairs.a.lineage, pairs.a), _keyed(pairs.b.lineage, pairs.b)):
+
+    def scoped(side: Side) -> Keyed:
+        numbers, scopes = pairs.numbers(side), side.graph.scopes
+        return [((side.lineage[vertex], numbers[scopes[vertex]]), vertex) for vertex in side.unpaired()]
+
+    for left, right in shared_buckets(scoped(pairs.a), scoped(pairs.b)):
         pairs.add(zip(left, right, strict=False))
 
 

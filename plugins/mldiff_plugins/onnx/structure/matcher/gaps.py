@@ -36,7 +36,7 @@ def _fill_once(growth: Growth, likenesses: Sequence[Likeness], ranks: dict[int, 
 
 def _pair_all(growth: Growth, found: list[tuple[int, int]]) -> None:
     if all(growth.pairs.are_free(*pair) and not growth.is_rewired(*pair) for pair in found):
-        growth.accept(pair for pair in found if not growth.has_rival(*pair))
+        growth.accept(found)
         growth.spread()
 
 

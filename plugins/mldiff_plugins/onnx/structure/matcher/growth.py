@@ -1,96 +1,106 @@
 """Spreading from paired nodes to their operands and readers."""
 
+import collections
 import functools
 from collections.abc import Callable, Hashable, Iterable
 
 from mldiff_plugins.onnx.structure.graph import UNPAIRED
 from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, Pairs, unique_pairs
-from mldiff_plugins.onnx.structure.matcher.views import Likeness, View
+from mldiff_plugins.onnx.structure.matcher.views import SAME_OPERATOR, Likeness, View
+from mldiff_plugins.onnx.structure.operators import FAMILY, TRANSPARENT
 
 # A node is judged by this many of its neighbours, which keeps the cost linear for wide ones.
 _NEIGHBOURS = 16
 
-Step = Callable[[int, int], Iterable[tuple[int, int]]]
+Found = list[tuple[int, int]]
+Step = Callable[[int, int], Found]
 
 
 class Growth:
-    """Each step is tried on each pair once, and only when no stronger step has a pair left to try."""
+    """A pair goes through the steps, strongest first, for as long as it has an unpaired neighbour.
+
+    A step is tried only when no stronger one has a pair waiting.
+    """
 
     def __init__(self, pairs: Pairs, a: View, b: View) -> None:
         self.pairs, self.a, self.b = pairs, a, b
-        same_operator = [likeness for likeness in Likeness if likeness is not Likeness.FAMILY]
-        self._steps: list[Step] = [
-            functools.partial(step, likeness) for likeness in same_operator for step in (self._up, self._down)
-        ]
-        self._steps += [functools.partial(self._up_rewired, likeness) for likeness in same_operator]
-        self._tried = [0] * len(self._steps)
-        # Of the pairs so far, only those beside an unpaired vertex can lead anywhere.
+        self._steps: list[Step] = []
+        # The last queue holds the pairs that have been through every step.
+        self._queues: list[collections.deque[int]] = [collections.deque()]
+        self._add_steps(SAME_OPERATOR, self._up, self._down)
+        self._add_steps(SAME_OPERATOR, self._up_rewired, self._down_one_edge)
         beside = {near for x in a.unpaired() for near in a.operands[x] + a.readers[x]}
-        self._queue = [x for x in pairs.made if x in beside]
+        self._queues[0].extend(x for x in pairs.made if x in beside)
+
+    def _add_steps(
+        self, likenesses: Iterable[Likeness], *steps: Callable[[Likeness, int, int], Found]
+    ) -> None:
+        added = [functools.partial(step, likeness) for likeness in likenesses for step in steps]
+        self._steps += added
+        self._queues += [collections.deque() for _ in added]
 
     def loosen(self) -> None:
         """Also take fused and quantised operators for plain ones, and let position settle a tie."""
-        self._steps += [functools.partial(step, Likeness.FAMILY) for step in (self._up, self._down)]
-        self._steps.append(self._up_by_position)
-        self._tried += [0] * (len(self._steps) - len(self._tried))
+        self._add_steps([Likeness.FAMILY], self._up, self._down)
+        self._add_steps([Likeness.OPERATOR], self._up_in_place)
         self.spread()
 
-    def accept(self, found: Iterable[tuple[int, int]]) -> None:
+    def accept(self, found: Found) -> None:
         made = self.pairs.made
         before = len(made)
-        self.pairs.add(found)
-        self._queue += made[before:]
+        self.pairs.add(pair for pair in found if self._is_plausible(*pair))
+        self._queues[0].extend(made[before:])
 
     def spread(self) -> None:
-        queue, tried, partners = self._queue, self._tried, self.a.partners
+        queues, a = self._queues, self.a
         step = 0
         while step < len(self._steps):
-            if tried[step] == len(queue):
+            if not queues[step]:
                 step += 1
                 continue
-            x = queue[tried[step]]
-            tried[step] += 1
-            if found := self._steps[step](x, partners[x]):
-                before = len(queue)
-                self.accept(found)
-                step = 0 if len(queue) > before else step
+            x = queues[step].popleft()
+            if any(map(a.is_free, a.operands[x])) or any(map(a.is_free, a.readers[x])):
+                queues[step + 1].append(x)
+                if found := self._steps[step](x, a.partners[x]):
+                    self.accept(found)
+                    step = 0 if queues[0] else step
 
-    def _up(self, likeness: Likeness, x: int, y: int) -> list[tuple[int, int]]:
+    def _up(self, likeness: Likeness, x: int, y: int) -> Found:
         return [pair for pair in self._up_rewired(likeness, x, y) if not self.is_rewired(*pair)]
 
-    def _up_rewired(self, likeness: Likeness, x: int, y: int) -> list[tuple[int, int]]:
+    def _up_rewired(self, likeness: Likeness, x: int, y: int) -> Found:
         left, right = self.a.operands[x], self.b.operands[y]
-        if not any(map(self.a.is_free, left)):
-            return []
-        found = [] if self.a.is_commutative(x) else self._in_place(likeness, left, right)
+        found = [] if self.a.is_commutative(x) else self._up_in_place(likeness, x, y)
         if self.a.is_commutative(x) or len(left) != len(right):
             found += unique_pairs(_alike(self.a, likeness, left), _alike(self.b, likeness, right))
-        return [pair for pair in found if not self.has_rival(*pair)]
+        return found
 
-    def _up_by_position(self, x: int, y: int) -> list[tuple[int, int]]:
-        found = self._in_place(Likeness.OPERATOR, self.a.operands[x], self.b.operands[y])
-        return [pair for pair in found if not self.has_rival(*pair)]
-
-    def _in_place(self, likeness: Likeness, left: list[int], right: list[int]) -> list[tuple[int, int]]:
+    def _up_in_place(self, likeness: Likeness, x: int, y: int) -> Found:
         a, b = self.a, self.b
         return [
-            (x, y)
-            for x, y in zip(left, right, strict=False)
-            if a.is_free(x) and b.is_free(y) and a.key(x, likeness) == b.key(y, likeness)
+            (u, v)
+            for u, v in zip(a.operands[x], b.operands[y], strict=False)
+            if a.is_free(u) and b.is_free(v) and a.key(u, likeness) == b.key(v, likeness)
         ]
 
-    def _down(self, likeness: Likeness, x: int, y: int) -> list[tuple[int, int]]:
-        if not any(map(self.a.is_free, self.a.readers[x])):
-            return []
-        found = unique_pairs(self._wired(self.a, likeness, x), self._wired(self.b, likeness, y))
-        return [pair for pair in found if not self.has_rival(*pair)]
+    def _down(self, likeness: Likeness, x: int, y: int) -> Found:
+        """To readers that also agree in their other operands."""
 
-    def _wired(self, view: View, likeness: Likeness, vertex: int) -> Keyed:
-        return [
-            ((view.key(reader, likeness), self._wiring(view, reader)), reader)
-            for reader in view.readers[vertex]
-            if view.is_free(reader)
-        ]
+        def wired(view: View, vertex: int) -> Keyed:
+            readers = _alike(view, likeness, view.readers[vertex])
+            return [((key, self._wiring(view, reader)), reader) for key, reader in readers]
+
+        return unique_pairs(wired(self.a, x), wired(self.b, y))
+
+    def _down_one_edge(self, likeness: Likeness, x: int, y: int) -> Found:
+        """To readers whose other operands may have been folded or merged."""
+
+        def placed(view: View, vertex: int) -> Keyed:
+            readers = _alike(view, likeness, view.readers[vertex])
+            return [(key, v) for key, v in readers if view.operands[v][0] == vertex or view.is_commutative(v)]
+
+        found = unique_pairs(placed(self.a, x), placed(self.b, y))
+        return [pair for pair in found if not self.is_rewired(*pair)]
 
     def _wiring(self, view: View, vertex: int) -> Hashable:
         """The pairs that a node reads, apart from constants."""
@@ -102,30 +112,38 @@ class Growth:
         ]
         return tuple(sorted(numbers) if view.is_commutative(vertex) else numbers)
 
-    def is_rewired(self, x: int, y: int) -> bool:
-        """Whether each reads a paired value that the other does not. Twins count as one value."""
-        lineage = self.a.side.lineage
-        left = [v for v in self.a.operands[x][:_NEIGHBOURS] if self.a.partners[v] != UNPAIRED]
-        right = [
-            self.b.partners[v] for v in self.b.operands[y][:_NEIGHBOURS] if self.b.partners[v] != UNPAIRED
-        ]
-        reads_a, reads_b = {lineage[v] for v in left}, {lineage[v] for v in right}
-        return not (reads_a <= reads_b or reads_b <= reads_a)
+    def _paired_reads(self, x: int, y: int) -> tuple[set[int], set[int]]:
+        """The paired values that each reads. Twins count as one value."""
+        a, b, lineage = self.a, self.b, self.a.side.lineage
+        return (
+            {lineage[v] for v in a.operands[x][:_NEIGHBOURS] if a.partners[v] != UNPAIRED},
+            {lineage[b.partners[v]] for v in b.operands[y][:_NEIGHBOURS] if b.partners[v] != UNPAIRED},
+        )
 
-    def has_rival(self, x: int, y: int) -> bool:
-        """Whether one may be a merger of the other with a like neighbour, as of two Transposes in a row."""
-        a, b = self.a, self.b
-        return a.key(x, Likeness.VALUES) != b.key(y, Likeness.VALUES) and _runs(a, x) != _runs(b, y)
+    def is_rewired(self, x: int, y: int) -> bool:
+        left, right = self._paired_reads(x, y)
+        return not (left <= right or right <= left)
+
+    def _is_plausible(self, x: int, y: int) -> bool:
+        a, b, op = self.a, self.b, self.a.graph.op(x)
+        if len(a.operands[x]) != len(b.operands[y]) and op not in FAMILY and x not in a.graph.bodies:
+            left, right = self._paired_reads(x, y)
+            if left.isdisjoint(right):
+                return False
+        if op not in TRANSPARENT and a.key(x, Likeness.VALUES) == b.key(y, Likeness.VALUES):
+            return True
+        # One may be the merger of the other with a neighbour, as of two Transposes in a row.
+        return op in FAMILY or _rivals(a, x) == _rivals(b, y)
 
 
 def _alike(view: View, likeness: Likeness, vertices: list[int]) -> Keyed:
     return [(view.key(vertex, likeness), vertex) for vertex in vertices if view.is_free(vertex)]
 
 
-def _runs(view: View, vertex: int) -> list[bool]:
-    """Whether the node's operator also comes just before it, and just after it."""
+def _rivals(view: View, vertex: int) -> list[bool]:
+    """Whether an unpaired node with the same operator comes just before it, and just after it."""
     operators = view.side.operators
     return [
-        any(operators[near] == operators[vertex] for near in neighbours[:_NEIGHBOURS])
+        any(operators[near] == operators[vertex] and view.is_free(near) for near in neighbours[:_NEIGHBOURS])
         for neighbours in (view.operands[vertex], view.readers[vertex])
     ]

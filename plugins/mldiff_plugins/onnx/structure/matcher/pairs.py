@@ -73,9 +73,13 @@ class Pairs:
         return self.a.partners[x] == UNPAIRED and self.b.partners[y] == UNPAIRED
 
     def add(self, found: Iterable[tuple[int, int]]) -> None:
+        """Pair those that are both still free, unless they are in subgraphs that do not belong together."""
         partners_a, partners_b = self.a.partners, self.b.partners
+        scopes_a, scopes_b = self.a.graph.scopes, self.b.graph.scopes
         for x, y in found:
-            if partners_a[x] == UNPAIRED and partners_b[y] == UNPAIRED:
+            if partners_a[x] == UNPAIRED == partners_b[y] and (
+                partners_a[scopes_a[x]] == scopes_b[y] or self.are_free(scopes_a[x], scopes_b[y])
+            ):
                 partners_a[x], partners_b[y] = y, x
                 self.made.append(x)
 

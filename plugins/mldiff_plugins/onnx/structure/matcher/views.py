@@ -17,6 +17,9 @@ class Likeness(enum.IntEnum):
     FAMILY = 4
 
 
+SAME_OPERATOR = (Likeness.VALUES, Likeness.SHAPES, Likeness.ATTRIBUTES, Likeness.OPERATOR)
+
+
 class View:
     def __init__(self, side: Side, see_through: bool) -> None:
         graph = side.graph
@@ -55,4 +58,6 @@ class View:
         constants = [operand for operand in self.operands[vertex] if static[operand]]
         if likeness is Likeness.VALUES:
             return [self.side.lineage[operand] for operand in constants]
-        return [hash(tensors[operand].shape) if operand in tensors else 0 for operand in constants]
+        # Folding adds a bias to a Conv, and moving a Transpose adds axes of 1 to a bias.
+        held = [tensors[operand] for operand in constants if operand in tensors]
+        return [size for size in max(held, key=lambda it: it.size).shape if size != 1] if held else []
