@@ -16,9 +16,13 @@ def test_a_narrow_table_cuts_text_and_never_numbers():
 def test_a_chart_keeps_a_spike_and_names_it():
     points = [(x, 5.0 if x == 700 else 1e-6) for x in range(1000)]
     chart = Chart("", "depth", "error", [Series("B", points, map("n{}".format, range(1000)))], y_scale="log")
-    bars, words = figure_lines(chart, width=80, rows=5)
-    assert bars == "▁" * 42 + "█" + "▁" * 17
-    assert words == "error 1e-06 to 5 (log scale) over depth 0 to 999; highest at n700"
+    assert figure_lines(chart, width=37, rows=5) == [
+        "error, log scale; highest at n700",
+        "    5 │                     █",
+        "      │                     █",
+        "1e-06 │▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁█▁▁▁▁▁▁▁▁",
+        "       0          depth           999",
+    ]
 
 
 def test_a_diagram_lists_nodes_with_what_feeds_them():

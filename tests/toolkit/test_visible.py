@@ -59,6 +59,10 @@ def test_nothing_invisible_or_active_gets_through():
         assert character not in visible(f"a{character}b") + printable(f"a{character}b")
 
 
+def test_a_decomposed_name_differs_from_a_composed_one():
+    assert printable("café cafe\u0301") == "café cafe<U+0301>"
+
+
 def test_prose_keeps_its_punctuation_or_has_it_in_ascii():
     assert printable("13 × Add → é…") == "13 × Add → é…"
     assert printable("13 × Add → é…", ascii_only=True) == "13 x Add -> <U+00E9>..."

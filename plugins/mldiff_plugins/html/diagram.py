@@ -1,6 +1,7 @@
 """Where a diagram's boxes and arrows go. fast-sugiyama ranks and orders them; this gives them sizes."""
 
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterable
 
@@ -14,7 +15,7 @@ _MOST_NODES, _MOST_EDGES = 200, 600
 _LABEL_CELLS, _NOTE_CELLS = 28, 18
 _CELL_WIDTH, _NOTE_CELL_WIDTH = 7.3, 6.1
 _PADDING, _MARGIN, _HEAD = 16, 6, 7
-_RANK_GAP, _LANE_GAP = 28, 12
+_RANK_GAP, _WIDEST_GAP, _LANE_GAP = 28, 70, 12
 # A longer chain than this is drawn downwards, since it would have to shrink too far to fit the page.
 _WIDEST_ROW = 1400
 
@@ -61,18 +62,18 @@ def draw(diagram: Diagram) -> Drawing | None:
     pairs = [(number[edge.source], number[edge.target]) for edge in diagram.edges]
     spots, routes = _arrange(len(number), sorted({(a, b) for a, b in pairs if a != b}))
     boxes = [_box(node) for node in diagram.nodes]
-    grid = _Grid(boxes, spots, downwards=False)
+    ways = [[spots[a], *routes.get((a, b), ()), spots[b]] for a, b in pairs]
+    grid = _Grid(boxes, spots, ways, downwards=False)
     if grid.length > _WIDEST_ROW:
-        grid = _Grid(boxes, spots, downwards=True)
+        grid = _Grid(boxes, spots, ways, downwards=True)
     seen: Counter[_Pair] = Counter()
     arrows = []
-    for edge, pair in zip(diagram.edges, pairs, strict=True):
-        route = [spots[pair[0]], *routes.get(pair, ()), spots[pair[1]]]
+    for edge, pair, route in zip(diagram.edges, pairs, ways, strict=True):
         # Edges between the same two nodes run side by side.
         shift = 7 * ((seen[pair] + 1) // 2) * (-1) ** seen[pair]
         arrows.append(Arrow(edge, *grid.arrow(route, boxes[pair[0]], boxes[pair[1]], shift)))
         seen[pair] += 1
-    breadth = grid.across(max(lane for _, lane in itertools.chain(spots, *routes.values()))) + grid.across(0)
+    breadth = grid.across(max(lane for _, lane in itertools.chain(spots, *ways))) + grid.across(0)
     width, height = grid.point(grid.length, breadth)
     placed = [grid.place(box, spot) for box, spot in zip(boxes, spots, strict=True)]
     return Drawing(round(width), round(height), placed, arrows)
@@ -122,13 +123,20 @@ def _spots(places: dict[int, tuple[float, float]]) -> dict[int, _Spot]:
 class _Grid:
     """Turns spots into coordinates, each rank being as long as its longest box."""
 
-    def __init__(self, boxes: list[Box], spots: list[_Spot], *, downwards: bool) -> None:
+    def __init__(
+        self, boxes: list[Box], spots: list[_Spot], ways: list[list[_Spot]], *, downwards: bool
+    ) -> None:
         self._downwards = downwards
         self._lane = max(box.width if downwards else box.height for box in boxes) + _LANE_GAP
         self._sizes = [0] * (max(rank for rank, _ in spots) + 1)
         for box, (rank, _) in zip(boxes, spots, strict=True):
             self._sizes[rank] = max(self._sizes[rank], self._size(box))
-        self._starts = list(itertools.accumulate((size + _RANK_GAP for size in self._sizes), initial=_MARGIN))
+        # An edge that crosses many lanes needs a wider gap, or it runs flat along the boxes.
+        gaps = [_RANK_GAP] * len(self._sizes)
+        for p, q in itertools.chain.from_iterable(map(itertools.pairwise, ways)):
+            rank = min(p[0], q[0])
+            gaps[rank] = max(gaps[rank], min(round(abs(p[1] - q[1]) * self._lane / 2), _WIDEST_GAP))
+        self._starts = list(itertools.accumulate(map(operator.add, self._sizes, gaps), initial=_MARGIN))
         self.length = self._starts[-1] - _RANK_GAP + 3 * _MARGIN
 
     def across(self, lane: float) -> float:

@@ -26,7 +26,7 @@ class _Budget:
     bytes: float
 
 
-_PAGE = _Budget(500, 3_000_000)
+_PAGE = _Budget(200, 3_000_000)
 _FRAME = _Budget(50, 500_000)
 
 
@@ -48,9 +48,12 @@ def page_parts(report: Report, limit: int | None, *, embedded: bool = False) -> 
 
 
 def frame_parts(report: Report, limit: int | None) -> Iterator[str]:
-    """The page in a frame, where neither its styles nor its ids can meet those outside."""
+    """The page in a frame, where neither its styles nor its ids can meet those outside.
+
+    The line before it is for viewers that strip frames; the page's script hides it.
+    """
     title = escape(printable(f"{report.verdict}: {report.headline}"))
-    yield f'<iframe title="{title}" width="100%" height="600" style="border:0" srcdoc="'
+    yield f'<p>{title}</p><iframe title="{title}" width="100%" height="600" style="border:0" srcdoc="'
     for part in page_parts(report, limit, embedded=True):
         yield escape(str(part))
     yield '"></iframe>\n'

@@ -4,14 +4,13 @@ import base64
 import functools
 import hashlib
 import json
-from collections.abc import Collection
 from importlib import resources
 from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
 
-from mldiff.toolkit.figures import SIGNS, cell_text, figure_lines, numeric_columns
+from mldiff.toolkit.figures import SIGNS, axis_title, cell_text, figure_lines, numeric_columns
 from mldiff.toolkit.numbers import count, format_number
 from mldiff.toolkit.sides import is_text
 from mldiff.toolkit.visible import printable, segments
@@ -48,6 +47,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         SIGNS=SIGNS,
         asset=asset,
+        axis_title=axis_title,
         digest=_digest,
         macros=macros,
         is_text=is_text,
@@ -60,7 +60,8 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _shown(text: str, spelt: Collection[str] = ()) -> Markup:
+@functools.lru_cache(maxsize=1024)
+def _shown(text: str, spelt: frozenset[str] = frozenset()) -> Markup:
     """Compared text, with what stands in for whitespace and invisible characters set apart."""
     runs = segments(text, spelt=spelt)
     return Markup("".join(_STAND_IN.format(run) if stands_in else escape(run) for run, stands_in in runs))

@@ -1,18 +1,20 @@
 """Tables, charts and diagrams as lines of plain text."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from mldiff import Chart, Diagram, Edge, Figure, Series, Table
 from mldiff.toolkit.numbers import count, format_number
-from mldiff.toolkit.visible import display_width, pad, printable, shorten, visible, wrap
+from mldiff.toolkit.visible import BAR, display_width, pad, printable, shorten, visible, wrap
 
 SIGNS = {"changed": "~", "added": "+", "removed": "-", "moved": ">", "context": " "}
 
 _CELL_CHARACTERS = 400
 _NARROWEST_COLUMN = 6
-_CHART_COLUMNS = 60
-_LEVELS, _ASCII_LEVELS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
+_CHART_COLUMNS, _CHART_ROWS = 60, 3
+_LEVELS, _ASCII_LEVELS = " ▁▂▃▄▅▆▇█", " __..::##"
+_STEPS = len(_LEVELS) - 1
 
 
 def figure_lines(figure: Figure, *, width: int, rows: int, ascii_only: bool = False) -> list[str]:
@@ -25,8 +27,9 @@ def figure_lines(figure: Figure, *, width: int, rows: int, ascii_only: bool = Fa
         lines = _table(figure, width, rows, ascii_only)
         return lines + _rest(len(figure.rows) - rows, "more row")
     if isinstance(figure, Chart):
-        levels = _ASCII_LEVELS if ascii_only else _LEVELS
-        drawn = (line for series in figure.series[:rows] for line in _series(figure, series, width, levels))
+        drawn = (
+            line for series in figure.series[:rows] for line in _series(figure, series, width, ascii_only)
+        )
         lines = [part for line in drawn for part in wrap(printable(line, ascii_only=ascii_only), width)]
         return lines + _rest(len(figure.series) - rows, "more line")
     assert isinstance(figure, Diagram)
@@ -37,14 +40,20 @@ def cell_text(cell: str | float | None, *, ascii_only: bool = False) -> str:
     """A table's cell, made visible."""
     if isinstance(cell, int | float):
         return format_number(cell)
-    text = shorten(printable(cell or "", ascii_only=ascii_only), _CELL_CHARACTERS, "...")
-    return visible(cell, ascii_only=ascii_only) if cell and cell != cell.strip() and len(cell) < 80 else text
+    text = cell or ""
+    # Space at either end is a sign of raw compared text, and would not show in a column.
+    show = printable if text == text.strip() else visible
+    return shorten(show(text, ascii_only=ascii_only), _CELL_CHARACTERS, "...")
 
 
 def numeric_columns(table: Table, rows: int) -> list[bool]:
     """For each column, whether its first `rows` cells hold a number, so that it is set to the right."""
     shown = table.rows[:rows]
     return [any(isinstance(row[index], int | float) for row in shown) for index in range(len(table.columns))]
+
+
+def axis_title(label: str, kind: str) -> str:
+    return f"{label}, log scale" if kind == "log" else label
 
 
 def scale(values: Sequence[float], kind: str) -> Callable[[float], float]:
@@ -90,32 +99,38 @@ def _table(table: Table, width: int, rows: int, ascii_only: bool) -> list[str]:
     return [part for line in lines for part in wrap(line, width)]
 
 
-def _series(chart: Chart, series: Series, width: int, levels: str) -> Iterator[str]:
-    """One line of bars, each as high as the highest point that falls in it, and the range in words."""
+def _series(chart: Chart, series: Series, width: int, ascii_only: bool) -> Iterator[str]:
+    """Bars between axes that name their ends. Each series has a scale of its own."""
     if not series.points:
         return
     xs, ys = zip(*series.points, strict=True)
-    across = scale(xs, chart.x_scale)
-    up = scale([y for other in chart.series for _, y in other.points], chart.y_scale)
-    columns = min(width, _CHART_COLUMNS, 3 * len(xs))
-    heights = [-1] * columns
-    for x, y in series.points:
-        column = min(int(across(x) * columns), columns - 1)
-        heights[column] = max(heights[column], round(up(y) * (len(levels) - 1)))
-    if chart.style == "line":
-        for column in range(1, columns):
-            heights[column] = heights[column - 1] if heights[column] < 0 else heights[column]
-    yield "".join(levels[height] if height >= 0 else " " for height in heights).rstrip()
     peak = ys.index(max(ys))
-    place = series.labels[peak][:_CELL_CHARACTERS] if peak < len(series.labels) else format_number(xs[peak])
+    place = series.labels[peak] if peak < len(series.labels) else format_number(xs[peak])
     name = f"{series.name}: " if len(chart.series) > 1 else ""
-    rise = _range(chart.y_label, ys, chart.y_scale)
-    yield f"{name}{rise} over {_range(chart.x_label, xs, chart.x_scale)}; highest at {place}"
+    yield f"{name}{axis_title(chart.y_label, chart.y_scale)}; highest at {place}"
+    labels = [format_number(max(ys)), *[""] * (_CHART_ROWS - 2), format_number(min(ys))]
+    margin = max(map(len, labels))
+    heights = _heights(chart, xs, ys, max(min(width - margin - 2, _CHART_COLUMNS), 1))
+    levels = _ASCII_LEVELS if ascii_only else _LEVELS
+    for row, label in enumerate(labels):
+        floor = (_CHART_ROWS - 1 - row) * _STEPS
+        bars = "".join(levels[min(max(height - floor, 0), _STEPS)] for height in heights)
+        yield f"{label:>{margin}} {BAR}{bars}".rstrip()
+    first, last = format_number(min(xs)), format_number(max(xs))
+    title = axis_title(chart.x_label, chart.x_scale).center(len(heights) - len(first) - len(last) - 4)
+    yield f"{'':{margin}}  {first}  {title}  {last}"
 
 
-def _range(label: str, values: Sequence[float], kind: str) -> str:
-    ends = f"{format_number(min(values))} to {format_number(max(values))}"
-    return f"{label} {ends}{' (log scale)' if kind == 'log' else ''}"
+def _heights(chart: Chart, xs: Sequence[float], ys: Sequence[float], columns: int) -> list[int]:
+    """A bar is as high as the highest point in it, so no spike is lost. A line holds its level."""
+    across, up = scale(xs, chart.x_scale), scale(ys, chart.y_scale)
+    heights = [0] * columns
+    for x, y in zip(xs, ys, strict=True):
+        column = min(int(across(x) * columns), columns - 1)
+        heights[column] = max(heights[column], 1 + round(up(y) * (_CHART_ROWS * _STEPS - 1)))
+    if chart.style == "line":
+        return list(itertools.accumulate(heights, lambda before, height: height or before))
+    return heights
 
 
 def _diagram(diagram: Diagram, rows: int) -> Iterator[str]:

@@ -3,6 +3,7 @@
 A character that is invisible, or that could be taken for another, is written as `<U+200B>`.
 """
 
+import bisect
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
@@ -16,6 +17,7 @@ _ASCII_PUNCTUATION = str.maketrans(
     {"→": "->", "←": "<-", "×": "x", "…": "...", "−": "-", "–": "-", "≤": "<=", "≥": ">=", "·": "*", BAR: "|"}
 )
 _LONGEST_SENTENCE = 1000
+_MOST_CHARACTERS_IN_A_CELL = 4
 _RESERVED = {*_SYMBOLS.values(), BAR}
 
 # Python calls these printable, but they draw nothing: fillers, joining jamo and variation selectors.
@@ -25,7 +27,7 @@ _BLANK = re.compile(
 # A lone space between words shows by itself, as does the bar in <|im_start|>.
 _SUSPECT = re.compile(r"[^ -~]|(?<!\S) | (?!\S)|<(?=U\+|(?:SP|LF|TAB|CR)>)|(?<!<)\|(?!>)")
 _NOT_ASCII = re.compile("[^ -~]")
-_MAYBE_NOT_ONE_CELL = re.compile(f"[^ -\u02ff{''.join(sorted(_RESERVED))}→…−─-▟]")
+_MAYBE_NOT_ONE_CELL = re.compile("[^ -\u02ff\u2010-\u2027←-⇿∀-⋿─-▟]")
 
 
 def segments(
@@ -57,23 +59,25 @@ def visible(text: str, *, ascii_only: bool = False, spelt: Collection[str] = ())
     Whitespace shows as `·`, `↵`, `⇥` and `<CR>`, except a single space between words. The characters in
     `spelt` are written by their code too.
     """
+    if not _SUSPECT.search(text):
+        return text
     return _isolated("".join(run for run, _ in segments(text, ascii_only=ascii_only, spelt=spelt)))
 
 
 def printable(text: str, *, ascii_only: bool = False) -> str:
-    """A sentence or a name on one line, with only what is invisible or could act written by its code.
+    """A sentence or a name on one line, with what is invisible, decomposed or active written by its code.
 
     Past a thousand characters, the middle is left out.
     """
 
     def shown(match: re.Match[str]) -> str:
         character = match[0]
-        if not ascii_only and _draws(character):
-            return character
-        return _stand_in(character, ascii_only)
+        plain = _draws(character) and (composed or not _is_loose(character))
+        return character if plain and not ascii_only else _stand_in(character, ascii_only)
 
     if len(text) > _LONGEST_SENTENCE:
         text = f"{text[: _LONGEST_SENTENCE // 2]}…{text[-_LONGEST_SENTENCE // 2 :]}"
+    composed = unicodedata.is_normalized("NFC", text)
     return _isolated(_NOT_ASCII.sub(shown, text.translate(_ASCII_PUNCTUATION) if ascii_only else text))
 
 
@@ -96,9 +100,9 @@ def display_width(text: str) -> int:
     if text.isascii() or not _MAYBE_NOT_ONE_CELL.search(text):
         return len(text)
     # Its import takes as long as a small comparison, so only text that needs it pays.
-    from wcwidth import wcwidth
+    from wcwidth import wcswidth
 
-    return sum(map(wcwidth, text))
+    return wcswidth(text)
 
 
 def pad(text: str, width: int, *, right: bool = False) -> str:
@@ -112,8 +116,9 @@ def shorten(text: str, width: int, ellipsis: str = "…") -> str:
     if display_width(text) <= width:
         return text
     room = max(width - len(ellipsis), 0)
-    head, tail = text[: _fitting(text, room // 2)], text[::-1][: _fitting(text[::-1], room - room // 2)]
-    return _isolated(head) + ellipsis + _isolated(tail[::-1])
+    head = text[: _fitting(text, room // 2)]
+    tail = text[len(text) - _fitting(text, room - room // 2, at_end=True) :]
+    return _isolated(head) + ellipsis + _isolated(tail)
 
 
 def wrap(text: str, width: int) -> list[str]:
@@ -126,14 +131,12 @@ def wrap(text: str, width: int) -> list[str]:
     return [*lines, text]
 
 
-def _fitting(text: str, width: int) -> int:
-    if text[: width + 1].isascii():
+def _fitting(text: str, width: int, *, at_end: bool = False) -> int:
+    """How many of the first characters, or of the last, fit in `width` cells."""
+    if text.isascii():
         return min(len(text), width)
-    for index, character in enumerate(text):
-        width -= display_width(character)
-        if width < 0:
-            return index
-    return len(text)
+    lengths = range(1, min(len(text), _MOST_CHARACTERS_IN_A_CELL * width) + 1)
+    return bisect.bisect_right(lengths, width, key=lambda n: display_width(text[-n:] if at_end else text[:n]))
 
 
 def _stand_in(character: str, ascii_only: bool) -> str:
@@ -146,10 +149,13 @@ def _draws(character: str) -> bool:
 
 
 def _misleads(character: str, exposed: bool) -> bool:
-    if character.isascii() or character in _RESERVED or not _draws(character):
-        return True
-    is_mark = unicodedata.category(character).startswith("M")
-    return exposed and (is_mark or not unicodedata.is_normalized("NFC", character))
+    unfit = character.isascii() or character in _RESERVED or not _draws(character)
+    return unfit or (exposed and _is_loose(character))
+
+
+def _is_loose(character: str) -> bool:
+    """Whether it is a combining mark, or the duplicate of another character."""
+    return unicodedata.category(character).startswith("M") or not unicodedata.is_normalized("NFC", character)
 
 
 def _may_pass_for(x: str, y: str) -> bool:

@@ -112,6 +112,7 @@ def test_two_reports_in_a_notebook_leave_it_and_each_other_alone(show):
     notebook = '<!doctype html><meta charset="utf-8"><h1 id="note" class="row">Notebook</h1>'
     page = show(notebook + sample_report()._repr_html_() * 2)
     first, second = page.frames[1:]
+    assert not page.is_visible("p")
     first.select_option("select", "special")
     assert (len(visible_rows(first)), len(visible_rows(second))) == (1, 4)
     assert first.evaluate("getComputedStyle(document.body).borderTopWidth") == "4px"

@@ -32,13 +32,13 @@ def test_conforms():
 def test_cost_follows_the_rows_shown():
     built = []
     page = report_of(regions(10**9, built)).render("html")
-    assert page.count("<article") == sum(built) == 500
-    assert "500 of 1,000,000,000 shown" in page
-    assert "999,999,500 rows not shown" in page
+    assert page.count("<article") == sum(built) == 200
+    assert "200 of 1,000,000,000 shown" in page
+    assert "999,999,800 rows not shown" in page
 
 
 def test_a_limit_is_kept_to():
-    assert report_of(regions(700)).render("html", limit=600).count("<article") == 600
+    assert report_of(regions(300)).render("html", limit=250).count("<article") == 250
 
 
 @pytest.mark.parametrize("sections", [1, 3000])
@@ -77,7 +77,7 @@ def test_boxes_never_overlap_and_every_edge_is_drawn():
 
 def test_a_diagram_too_large_to_draw_is_listed():
     diagram = Diagram("Graph", [Node(str(n), "Add", "added") for n in range(900)], [])
-    assert "+ Add\nand 400 more nodes</pre>" in report_of(Section("s", "S", figures=[diagram])).render("html")
+    assert "+ Add\nand 700 more nodes</pre>" in report_of(Section("s", "S", figures=[diagram])).render("html")
 
 
 def chart_of(ys, scale="linear"):

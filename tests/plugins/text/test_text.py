@@ -83,7 +83,7 @@ def test_limit(limit, shown):
 
 
 @pytest.mark.parametrize("width", [40, 61, 100])
-@pytest.mark.parametrize("text", [*HOSTILE, "日本語" * 200, "\u200b" * 300])
+@pytest.mark.parametrize("text", [*HOSTILE, "日本語" * 200, "हिन्दी भाषा👍🏽🇯🇵" * 40, "\u200b" * 300])
 def test_lines_keep_to_the_width_and_hold_nothing_active(text, width):
     for line in report_filled_with(text).render(width=width, limit="all").split("\n"):
         assert wcwidth.wcswidth(line) <= width

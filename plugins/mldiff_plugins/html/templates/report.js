@@ -122,7 +122,8 @@ for (const heading of all(".sortable th")) {
   button.addEventListener("click", () => sortBy(heading));
   heading.append(button);
 }
-// In a notebook, the frame takes the page's height, up to about one screen.
+// In a notebook, the frame replaces its one-line fallback and takes the page's height, up to a screen.
 if (document.documentElement.classList.contains("embedded") && frameElement) {
+  frameElement.previousElementSibling.hidden = true;
   new ResizeObserver(() => (frameElement.height = Math.min(document.body.offsetHeight + 1, 800))).observe(document.body);
 }
