@@ -4,6 +4,7 @@ A character that is invisible, or that could be taken for another, is written as
 """
 
 import bisect
+import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
@@ -118,7 +119,7 @@ def shorten(text: str, width: int, ellipsis: str = "…") -> str:
     room = max(width - len(ellipsis), 0)
     head = text[: _fitting(text, room // 2)]
     tail = text[len(text) - _fitting(text, room - room // 2, at_end=True) :]
-    return _isolated(head) + ellipsis + _isolated(tail)
+    return _isolated(head) + ellipsis + _isolated("".join(itertools.dropwhile(_is_loose, tail)))
 
 
 def wrap(text: str, width: int) -> list[str]:
