@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import blocks
+from tests.docs.pages import blocks, commands
 from tests.support import needs
 from tests.support.samples import write_model, write_tokenizer
 
@@ -25,7 +25,9 @@ def shell(tmp_path, monkeypatch):
         ).stdout
 
     [set_up] = [text for _, text in blocks(needs.ROOT / "docs/workflows.md") if "git config" in text]
-    run(f"git init; git config user.name test; git config user.email test@example.com\n{set_up}")
+    run("git init; git config user.name test; git config user.email test@example.com")
+    for command in commands(set_up):
+        run(command.line)
     write_model(Path("-model.onnx"))
     write_tokenizer(Path("sub/tokenizer.json"))
     run("git add .; git commit -m first")

@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 for `same`, 1 for `different`, 2 for `inconclusive` or any error."""
 
+import gc
 import os
 import signal
 import sys
@@ -20,8 +21,7 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    # Being told to stop cleans up as Ctrl-C does: no draft file and no worker stays behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _own_the_process()
     status = run(sys.argv[1:] if arguments is None else arguments)
     try:
         sys.stdout.flush()
@@ -32,6 +32,18 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         # Otherwise Python flushes again at exit, and reports the closed pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)
+
+
+def _own_the_process() -> None:
+    """Settings that a library may not make."""
+    # Being told to stop cleans up as Ctrl-C does: no draft file and no worker stays behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Comparisons make many objects and few cycles, so frequent collections only cost time.
+    gc.set_threshold(200_000)
+    # Starting a thread for each core doubles the time to import numpy, and nothing here gains from them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Standard error is for the one line that names a failure, not for the client's retries and hints.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 
 def run(arguments: Sequence[str]) -> int:
