@@ -9,7 +9,7 @@ import xxhash
 from mldiff_plugins.onnx.storage.elements import Array, ElementType, canonical_bytes, differing
 from mldiff_plugins.onnx.storage.payloads import Payload
 
-CHUNK_ELEMENTS = 1 << 16
+CHUNK_ELEMENTS = 1 << 17
 _SAMPLE_ELEMENTS = 256
 
 # glibc hands freed memory back to the system until it has seen a larger block freed. Without this one,
@@ -88,11 +88,14 @@ class Numbers(Tensor):
         if not isinstance(other, Numbers):
             return super()._same_values(other)
         # Payloads are equal if they are the same bytes in memory or the same place in the same file.
-        return self.payload == other.payload or all(
-            self.raw(*bounds) == other.raw(*bounds)
-            or not differing(self.flat(*bounds), other.flat(*bounds)).any()
-            for bounds in chunk_bounds(self.size)
-        )
+        if self.payload == other.payload:
+            return True
+        for start, stop in chunk_bounds(self.size, 2 * CHUNK_ELEMENTS):
+            raws = self.raw(start, stop), other.raw(start, stop)
+            # Unequal bytes may be two NaNs, or padding.
+            if raws[0] != raws[1] and differing(*(self.element.unpack(r, stop - start) for r in raws)).any():
+                return False
+        return True
 
 
 class Strings(Tensor):

@@ -10,6 +10,7 @@ from mldiff_plugins.onnx.storage.tensors import chunk_bounds
 
 # Outside this range, squares and their sums could overflow or vanish in float64.
 _SAFE_SQUARES = (1e-200, 1e200)
+_RUN = 4096
 
 
 @attrs.define
@@ -61,7 +62,8 @@ class Distance:
         wide_a, wide_b = _widened(a, b)
         changed = differing(a, b) if a.dtype == b.dtype else differing(wide_a, wide_b)
         self._count(changed)
-        errors = np.abs(wide_a - wide_b)
+        errors = wide_a - wide_b
+        errors = np.abs(errors, out=errors.real)  # In place, to stay in the processor's cache.
         worst = int(errors.argmax())  # The first NaN, if there is one.
         if not math.isfinite(errors[worst]):
             finite = self._count_non_finite(wide_a, wide_b, changed)
@@ -141,7 +143,7 @@ def _whole(number: complex) -> complex:
 
 def _normed(values: Array) -> tuple[Array, float, float]:
     """The values over a scale at which they are safe to multiply, their norm then, and that scale."""
-    values = values.view(float)  # A complex array is a real one of twice the length.
+    values = np.ascontiguousarray(values).view(float)  # A complex array is a real one of twice the length.
     square = _dot(values, values)
     if _SAFE_SQUARES[0] < square < _SAFE_SQUARES[1]:
         return values, math.sqrt(square), 1.0
@@ -154,4 +156,6 @@ def _normed(values: Array) -> tuple[Array, float, float]:
 
 def _dot(a: Array, b: Array) -> float:
     # On longer runs, BLAS wakes its threads, and rounds differently for each number of them.
-    return sum(float(a[start:stop].dot(b[start:stop])) for start, stop in chunk_bounds(len(a), 8192))
+    whole = len(a) - len(a) % _RUN
+    runs = np.vecdot(a[:whole].reshape(-1, _RUN), b[:whole].reshape(-1, _RUN)).sum() if whole else 0.0
+    return float(runs + a[whole:].dot(b[whole:]))

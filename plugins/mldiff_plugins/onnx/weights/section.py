@@ -2,6 +2,7 @@
 
 import collections
 import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,16 +14,28 @@ from mldiff_plugins.onnx.weights.remarks import distance_remarks, range_remarks,
 from mldiff_plugins.onnx.weights.values import Weight
 
 _MOST_VALUES_SHOWN = 8
+_WORTH_A_THREAD = 1 << 16  # Elements in the average tensor.
+_MOST_THREADS = 4
 
 
 def weights_section(
     pairs: Sequence[tuple[Weight | None, Weight | None]], left_in_float: Sequence[str] = ()
 ) -> Section:
     """`None` stands opposite an unused initializer. `left_in_float` names layers that a quantiser passed."""
-    measured = sorted((_Pair(a, b) for a, b in pairs if a and b), key=_Pair.severity, reverse=True)
+    measured = sorted(_measured([(a, b) for a, b in pairs if a and b]), key=_Pair.severity, reverse=True)
     rows = [pair.row() for pair in measured] + [_unused(a, b) for a, b in pairs if not (a and b)]
     figures = [Table("Left in float", ["layer"], [[name] for name in left_in_float])] if left_in_float else []
     return Section("weights", "Weights", rows, figures=figures, note=_summary(measured))
+
+
+def _measured(pairs: Sequence[tuple[Weight, Weight]]) -> list["_Pair"]:
+    if sum(a.tensor.size for a, _ in pairs) <= _WORTH_A_THREAD * max(len(pairs), 64):
+        return [_Pair(a, b) for a, b in pairs]
+    from concurrent.futures import ThreadPoolExecutor
+
+    # Reading files and numpy's loops both release the interpreter's lock.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        return list(threads.map(lambda pair: _Pair(*pair), pairs))
 
 
 def _summary(pairs: Sequence["_Pair"]) -> str:

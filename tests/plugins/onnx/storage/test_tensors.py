@@ -18,7 +18,7 @@ from tests.plugins.onnx.storage.building import (
 )
 
 
-@pytest.mark.parametrize("size", [0, 1, 7, CHUNK_ELEMENTS + 4099])
+@pytest.mark.parametrize("size", [0, 1, 7, 70_003])
 @pytest.mark.parametrize("code", NUMBER_TYPES, ids=type_name)
 def test_every_storage_of_every_type_reads_as_onnx_reads_it(code, size, tmp_path):
     array = random_bits(code, [size])
@@ -39,10 +39,10 @@ def test_every_storage_of_every_type_reads_as_onnx_reads_it(code, size, tmp_path
         assert [tensor.storage for tensor in tensors] == ["raw", "raw", "external", "typed", "typed"]
 
 
-@pytest.mark.parametrize("place", [0, CHUNK_ELEMENTS - 1, CHUNK_ELEMENTS, -1])
+@pytest.mark.parametrize("place", [0, 2 * CHUNK_ELEMENTS - 1, 2 * CHUNK_ELEMENTS, -1])
 @pytest.mark.parametrize("code", NUMBER_TYPES, ids=type_name)
 def test_one_flipped_bit_is_found(code, place):
-    a = np.zeros(CHUNK_ELEMENTS + 3, helper.tensor_dtype_to_np_dtype(code))
+    a = np.zeros(2 * CHUNK_ELEMENTS + 3, helper.tensor_dtype_to_np_dtype(code))
     b = a.copy()
     b.view(np.uint8)[place * a.itemsize] ^= 1
     assert not tensor_of(a).equals(tensor_of(b))
