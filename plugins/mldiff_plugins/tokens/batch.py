@@ -49,7 +49,7 @@ class Batch:
 
     @functools.cached_property
     def alphabet(self) -> tuple[list[str], Ints]:
-        """The distinct characters of `joined`, the separator first, and which of them stands at each place."""
+        """The distinct characters of `joined`, the separator first, and which stands at each place."""
         codes = np.frombuffer(self.joined.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.intp)
         codes += 1
         codes[codes == 0xDCFE + 1] = 0

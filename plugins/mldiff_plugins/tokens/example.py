@@ -12,9 +12,9 @@ _TEXTS = (
     "It serves tea and toast all day.",
     "In 2025 the cafe\u0301 moved next door.",
 )
-_WORDS = "202 120 20 24 25 The It In " + " ".join(
-    f"Ġ{word}"
-    for word in ["cafe", "cafÃ©", "opened", "in", "with", "seats", "serves", "tea", "and", "toast", "all", "day", "the", "moved", "next", "door"]
+_WORDS = (
+    "202 120 20 24 25 The It In Ġcafe ĠcafÃ© Ġopened Ġin Ġwith Ġseats Ġserves Ġtea Ġand Ġtoast Ġall Ġday "
+    "Ġthe Ġmoved Ġnext Ġdoor"
 )
 
 

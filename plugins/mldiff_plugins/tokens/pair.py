@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 import numpy as np
 
+from mldiff.toolkit.tokenizer import comparable_keys
 from mldiff_plugins.tokens.batch import Batch, Encoded, Flags, Ints, Tokens, sums
 from mldiff_plugins.tokens.regions import Regions, find_regions
 from mldiff_plugins.tokens.sides import Side
@@ -28,8 +29,7 @@ class Overlap:
 
 @functools.lru_cache(maxsize=8)
 def overlap_of(a: Lexicon, b: Lexicon) -> Overlap:
-    # A decoding function cannot tell "##ing" from "ing".
-    keys_a, keys_b = (x.engine.keys if a.encodes and b.encodes else x.engine.pieces for x in (a, b))
+    keys_a, keys_b = comparable_keys(a.engine, b.engine)
     if a is b or keys_a == keys_b:
         return Overlap()
     distinct_a, distinct_b = dict.fromkeys(keys_a.values()), dict.fromkeys(keys_b.values())
@@ -42,7 +42,9 @@ def overlap_of(a: Lexicon, b: Lexicon) -> Overlap:
 
 
 def _numbered(lexicon: Lexicon, keys: Mapping[int, bytes], numbers: dict[bytes, int]) -> Ints:
-    return np.array([*range(FIRST_ROW), *(numbers[keys[id]] for id in lexicon.engine.pieces)])
+    return np.array(
+        [*range(FIRST_ROW), *map(numbers.__getitem__, map(keys.__getitem__, lexicon.engine.pieces))]
+    )
 
 
 @attrs.frozen(eq=False)

@@ -1,8 +1,6 @@
 """The two sides: tokenizers, id lists or recordings, each with a vocabulary of its own or a borrowed one."""
 
 import contextlib
-import functools
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,17 +9,16 @@ import numpy as np
 
 from mldiff import Context, InputError
 from mldiff.kinds import TOKENIZER
-from mldiff.toolkit.tokenizer import Engine, Role
+from mldiff.toolkit.tokenizer import Engine
 from mldiff_plugins.tokens.corpora.recordings import Recording
 from mldiff_plugins.tokens.options import TokensOptions
 from mldiff_plugins.tokens.spans.lexicon import Lexicon, lexicon_of
 
 _SAMPLED_IDS = 256
 _LARGEST_ID = (1 << 24) - 1
-_LOOKS_SPECIAL = re.compile(rb"<[^\s<>]+>|\[[A-Z_]+\]")
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen
 class Side:
     """`tokenizer` is None for ids that are only given. A `borrowed` lexicon is the other side's."""
 
@@ -44,14 +41,6 @@ class Decoded(Engine):
 
     def vocabulary(self) -> Mapping[int, bytes]:
         return self._pieces
-
-    @functools.cached_property
-    def roles(self) -> Mapping[int, Role]:
-        # A guess does no harm: such a token stands for no text only where the text does not spell it.
-        likely = {
-            id: piece for id, piece in self._pieces.items() if not piece or _LOOKS_SPECIAL.fullmatch(piece)
-        }
-        return {id: Role.UNKNOWN if b"unk" in piece.lower() else Role.SPECIAL for id, piece in likely.items()}
 
 
 def make_sides(a: Any, b: Any, options: TokensOptions, context: Context) -> tuple[Side, Side]:

@@ -10,9 +10,9 @@ import numpy as np
 from mldiff_plugins.tokens import causes
 from mldiff_plugins.tokens.batch import Batch, Encoded
 from mldiff_plugins.tokens.corpora.shards import Shard
-from mldiff_plugins.tokens.figures import Tally
+from mldiff_plugins.tokens.findings.figures import Tally
+from mldiff_plugins.tokens.findings.rows import Block, Rows
 from mldiff_plugins.tokens.pair import Pair
-from mldiff_plugins.tokens.rows import Block, Rows
 from mldiff_plugins.tokens.sides import Side
 from mldiff_plugins.tokens.spans import without_added_specials
 

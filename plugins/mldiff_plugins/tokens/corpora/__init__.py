@@ -53,9 +53,9 @@ def load(loader: str, source: Source, context: Context) -> Any:
 
 
 def open_corpus(
-    options: TokensOptions, context: Context, default_split: str | None = None
-) -> tuple[Iterator[Part], int | None]:
-    """The parts of the corpus that the options name, and its size in bytes if that is known."""
+    options: TokensOptions, context: Context, split: str | None
+) -> tuple[str, Iterator[Part], int | None]:
+    """The name and the parts of the corpus in the options, and its size in bytes if that is known."""
     if isinstance(options.corpus, str) and options.corpus == "-":
         source: Source | Stream = Stream("standard input", sys.stdin.buffer, context.encoding)
         corpus: Any = TextFile(source)
@@ -67,9 +67,7 @@ def open_corpus(
     if options.split and not isinstance(corpus, TextFile | Folder):
         raise InputError(f"{source.name}: --split cuts text files, and here each record is a document")
     size = corpus.size if isinstance(corpus, TextFile | JsonLines) else None
-    return _not_empty(
-        _parts(corpus, source.name, options.field, options.split or default_split), source.name
-    ), size
+    return source.name, _parts(corpus, source.name, options.field, split), size
 
 
 def _parts(corpus: Any, name: str, field: str | None, split: str | None) -> Iterator[Part]:
@@ -82,14 +80,6 @@ def _parts(corpus: Any, name: str, field: str | None, split: str | None) -> Iter
         yield from corpus.parts(field)
     else:
         yield from parts_of_texts(corpus.documents(field), name)
-
-
-def _not_empty(parts: Iterator[Part], name: str) -> Iterator[Part]:
-    first = next(parts, None)
-    if first is None:
-        raise InputError(f"{name}: the corpus is empty")
-    yield first
-    yield from parts
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

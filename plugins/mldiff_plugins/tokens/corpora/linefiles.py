@@ -1,4 +1,4 @@
-"""Text files and JSON Lines. They are cut at line ends without being parsed, so workers read their own parts."""
+"""Text files and JSON Lines: cut at line ends without being parsed, so workers read their own parts."""
 
 import codecs
 import functools

@@ -1,4 +1,4 @@
-"""Recordings: what a tokenizer in another language gave for some texts. One stands as a side and as the corpus."""
+"""Recordings: the ids that a port gave for some texts. One stands both as a side and as the corpus."""
 
 import itertools
 from collections.abc import Iterator

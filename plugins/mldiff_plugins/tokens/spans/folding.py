@@ -119,7 +119,9 @@ def _fuse_sequences(units: _Units, text: str, whole_texts: list[str], folds: Fol
 
 
 def _differs(whole: Fold, parts: list[Fold]) -> bool:
-    return whole.spelling != b"".join([part.spelling for part in parts]).strip(WHITESPACE)
+    spelling = b"".join([part.spelling for part in parts]).strip(WHITESPACE)
+    is_swallowed = UNKNOWN in spelling and all(part.joins for part in parts)
+    return whole.spelling != (UNKNOWN if is_swallowed else spelling)
 
 
 @functools.cache

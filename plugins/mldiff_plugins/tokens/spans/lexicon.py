@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,10 @@ WORD_BYTES = 8
 FOREIGN_ROW, SEPARATOR_ROW, SILENT_ROW = range(3)
 FIRST_ROW = 3
 
+_USUAL_NAMES = {
+    Role.SPECIAL: re.compile(rb"<\|\w+\|>|</?s>|[<\[](bos|eos|cls|sep|pad)[>\]]", re.IGNORECASE),
+    Role.UNKNOWN: re.compile(rb"[<\[]unk[>\]]", re.IGNORECASE),
+}
 _IS_SOLID = bytes(byte not in WHITESPACE for byte in range(256))
 
 
@@ -50,6 +55,10 @@ class Lexicon:
         return [
             text for id in ids.tolist() if (text := self.engine.pieces[id].decode(errors="ignore").strip())
         ]
+
+    def ids_with(self, role: Role) -> list[int]:
+        """The ids that have a role. If the engine does not tell its added tokens, their names do."""
+        return self.engine.ids_with(role) + [id for id, named in self._named_roles.items() if named & role]
 
     def only_closes(self, row: int) -> bool:
         """Whether the engine adds this token after a text and not before it."""
@@ -104,6 +113,17 @@ class Lexicon:
         return self._having(Role.SPECIAL | Role.ADDED | Role.UNKNOWN)
 
     @functools.cached_property
+    def _named_roles(self) -> dict[int, Role]:
+        pieces = self.engine.pieces.items() if self.engine.added is None else ()
+        bracketed = [(id, piece) for id, piece in pieces if piece.endswith((b">", b"]"))]
+        return {
+            id: role
+            for role, name in _USUAL_NAMES.items()
+            for id, piece in bracketed
+            if name.fullmatch(piece)
+        }
+
+    @functools.cached_property
     def _ids(self) -> Ints:
         return np.fromiter(self.engine.pieces, np.int64)
 
@@ -121,14 +141,20 @@ class Lexicon:
     def _alphabet(self) -> frozenset[str]:
         return frozenset(b"".join(self.spellings[~self._is_whole].tolist()).decode(errors="ignore"))
 
+    @functools.cached_property
+    def _unknown_pieces(self) -> list[bytes]:
+        return [self.engine.pieces[id] for id in self.ids_with(Role.UNKNOWN)]
+
     def _having(self, role: Role) -> Flags:
         flags = np.zeros(FIRST_ROW + len(self._ids), bool)
-        flags[self.rows(np.array(self.engine.ids_with(role), np.int64))] = True
+        flags[self.rows(np.array(self.ids_with(role), np.int64))] = True
         flags[FOREIGN_ROW] = False
         return flags
 
     def _fold_within_pieces(self, unit: str) -> bytes:
         """A vocabulary of whole words may hold a character that is unknown when it stands alone."""
+        if unit.encode() in self._unknown_pieces:
+            return UNKNOWN
         normalized = (self.engine.normalize(unit) or unit).strip()
         return normalized.encode() if normalized and self._alphabet.issuperset(normalized) else UNKNOWN
 

@@ -9,7 +9,7 @@ _MASKS = np.array([(1 << 8 * length) - 1 for length in range(WORD_BYTES + 1)], n
 
 
 def literal_spans(rows: Ints, counts: Ints, batch: Batch, lexicon: Lexicon) -> tuple[Ints, Ints, Flags]:
-    """Each token's start and end if the pieces are laid end to end, and the documents in which that is right."""
+    """Each token's start and end with the pieces laid end to end, and in which documents that is right."""
     lengths = lexicon.lengths.take(rows)
     firsts = offsets(counts)
     surplus = np.add.reduceat(lengths, firsts[:-1]) - (batch.starts[1:] - batch.starts[:-1])

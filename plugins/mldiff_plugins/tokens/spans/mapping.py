@@ -4,7 +4,7 @@ Tokenizers add, drop and merge whitespace, so only the other bytes, the solid on
 Whitespace in a piece then takes the whitespace nearest before the next solid byte.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -29,13 +29,21 @@ def mapped_spans(rows: Ints, counts: Ints, folded: Folded, lexicon: Lexicon) -> 
 
     in_spelt, in_folded = _solid_places(spelt), _solid_places(folded.data)
     spaces_ahead = in_spelt[1:].take(ranks) - bounds
-    follows_solid = in_spelt.take(ranks) + 1 == bounds
-    after_solid = in_folded.take(rank_behind) + 1
+    spaces_behind = bounds - in_spelt.take(ranks) - 1
+    after_solid = in_folded.take(rank_ahead) + 1
     cuts = np.maximum(in_folded[1:].take(rank_ahead) - spaces_ahead, after_solid)
-    stops = np.where(follows_solid, after_solid, cuts)[1:]
+    stops = np.where(spaces_behind, cuts, after_solid)
+    if misfits:
+        # Where text has no tokens, whitespace that ends a token stays with what comes before.
+        gaps = (rank_ahead != rank_behind).nonzero()[0]
+        behind = rank_behind[gaps]
+        stops[gaps] = np.minimum(in_folded[behind] + 1 + spaces_behind[gaps], in_folded[behind + 1])
+        blank = gaps[spaces_behind[gaps + 1] > spaces_behind[gaps]]
+        blank = blank[ranks[blank + 1] == ranks[blank]]
+        cuts[blank] = stops[blank]
 
     starts = folded.start_in_text(cuts[:-1])
-    ends = np.where(stops > cuts[:-1], folded.end_in_text(stops), starts)
+    ends = np.where(stops[1:] > cuts[:-1], folded.end_in_text(stops[1:]), starts)
     _pin_opening_tokens(starts, ends, bounds, firsts)
     exact = _fitting(ranks, misfits)
     if misfits:
@@ -60,7 +68,7 @@ def _misfits(spelt: bytes, document_ranks: Ints, folded: bytes) -> Iterator[Stre
         return
     at_folded, bounds = 0, document_ranks.tolist()
     for at_spelt, stop, document in zip(bounds, bounds[1:], folded.split(SEPARATOR), strict=False):
-        for found in stretches(spelt[at_spelt : stop - 1], document, ANCHOR_BYTES):
+        for found in _cautious(stretches(spelt[at_spelt : stop - 1], document, ANCHOR_BYTES)):
             yield Stretch(
                 at_spelt + found.start_a,
                 at_spelt + found.stop_a,
@@ -68,6 +76,17 @@ def _misfits(spelt: bytes, document_ranks: Ints, folded: bytes) -> Iterator[Stre
                 at_folded + found.stop_b,
             )
         at_folded += len(document) + 1
+
+
+def _cautious(found: Iterable[Stretch]) -> list[Stretch]:
+    """An agreement shorter than the misfits on its two sides may be chance, so it joins them."""
+    joined: list[Stretch] = []
+    for misfit in found:
+        while joined and misfit.start_a - joined[-1].stop_a < 2 * min(joined[-1].size, misfit.size):
+            earlier = joined.pop()
+            misfit = misfit._replace(start_a=earlier.start_a, start_b=earlier.start_b)
+        joined.append(misfit)
+    return joined
 
 
 def _ranks_in_text(ranks: Ints, misfits: list[Stretch]) -> tuple[Ints, Ints]:

@@ -15,10 +15,17 @@ class Stretch(NamedTuple):
     start_b: int
     stop_b: int
 
+    @property
+    def size(self) -> int:
+        return max(self.stop_a - self.start_a, self.stop_b - self.start_b)
+
 
 def stretches(a: AnyStr, b: AnyStr, anchor: int) -> Iterator[Stretch]:
-    """What is left between the parts that are equal. Each ends where `anchor` items agree, or all the rest do."""
-    at_a = at_b = 0
+    """What lies between the equal parts. Each ends where `anchor` items agree, or all the rest do."""
+    at_a = at_b = _common_length(a, 0, b, 0)
+    # In text that repeats itself an anchor can mislead, and the common end cannot.
+    common_end = _common_length(a[at_a:][::-1], 0, b[at_b:][::-1], 0)
+    a, b = a[: len(a) - common_end], b[: len(b) - common_end]
     while True:
         common = _common_length(a, at_a, b, at_b)
         start_a, start_b = at_a + common, at_b + common
@@ -45,16 +52,16 @@ def _common_length(a: AnyStr, at_a: int, b: AnyStr, at_b: int) -> int:
 
 
 def _next_agreement(a: AnyStr, at_a: int, b: AnyStr, at_b: int, anchor: int) -> tuple[int, int]:
-    """The nearest place, by the items skipped on both sides together, at which an anchor agrees."""
-    to_the_end = len(a) - at_a + len(b) - at_b
+    """The nearest place, by the longer of the two skips, at which an anchor agrees."""
+    to_the_end = max(len(a) - at_a, len(b) - at_b)
     window = _FIRST_WINDOW
     while True:
         best, found = min(window, to_the_end), None
         skip = 0
         while skip < best and at_a + skip + anchor <= len(a):
-            place = b.find(a[at_a + skip : at_a + skip + anchor], at_b, at_b + best - skip + anchor - 1)
+            place = b.find(a[at_a + skip : at_a + skip + anchor], at_b, at_b + best + anchor - 1)
             if place >= 0:
-                best, found = skip + place - at_b, (at_a + skip, place)
+                best, found = max(skip, place - at_b), (at_a + skip, place)
             # Far anchors are only sampled; the caller walks back to where the agreement began.
             skip += 1 + skip // 16
         if found or window >= to_the_end:

@@ -11,9 +11,9 @@ import numpy as np
 from mldiff import Table
 from mldiff.toolkit.visible import visible
 from mldiff_plugins.tokens.batch import Ints, Tokens
+from mldiff_plugins.tokens.findings.rows import Block, Rows, document_name, file_of
 from mldiff_plugins.tokens.pair import Pair
 from mldiff_plugins.tokens.regions import Regions
-from mldiff_plugins.tokens.rows import Block, Rows, document_name, file_of
 from mldiff_plugins.tokens.spans.lexicon import SEPARATOR_ROW, Lexicon
 
 TABLE_ROWS = 20

@@ -20,6 +20,9 @@ WIDENED = "The exact spans could not be told here, so the region is widened to b
 
 _PAGE_BYTES = 64
 
+_Op = Literal["changed", "added", "removed"]
+_Label = tuple[str, str, Literal["changed", "special"]]
+
 
 @attrs.frozen(eq=False)
 class SideBlock:
@@ -40,9 +43,11 @@ class SideBlock:
 
 @attrs.frozen(eq=False)
 class Block:
-    """The regions of one shard. Each row of `spans` is the context's start, the region's span, the context's end.
+    """The regions of one shard.
 
-    A region's context starts at `text_at` in `text`. `files` names the file of each document from a number on.
+    The four rows of `spans` are offsets in the document: where the context starts, the region starts and
+    ends, and the context ends. Adding `text_at` turns them into offsets in `text`. `files` has the name
+    and first document of each file.
     """
 
     document: Ints
@@ -70,12 +75,12 @@ class Block:
         is_kept = (opened - closed).cumsum()[:-1] > 0
         return cls(
             _small(regions.numbers.take(regions.document)),
-            _small(np.array([before, regions.start, regions.end, after]) - origins).T,
+            _small(np.array([before, regions.start, regions.end, after]) - origins),
             regions.kind,
             regions.exact,
             regions.signature,
             pages[is_kept].tobytes(),
-            _small(before - _PAGE_BYTES * (~is_kept).cumsum().take(first_pages)),
+            _small(origins - _PAGE_BYTES * (~is_kept).cumsum().take(first_pages)),
             SideBlock.of(regions.a, regions.first_a, regions.stop_a, origins),
             SideBlock.of(regions.b, regions.first_b, regions.stop_b, origins),
             files,
@@ -100,13 +105,13 @@ def _whole_characters(data: Ints, places: Ints, step: int) -> Ints:
     return places
 
 
-class _Labels(dict[int, tuple[str, str, Literal["changed", "special"]]]):
+class _Labels(dict[int, _Label]):
     """The text, note and mark of each id's piece."""
 
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
 
-    def __missing__(self, id: int) -> tuple[str, str, Literal["changed", "special"]]:
+    def __missing__(self, id: int) -> _Label:
         is_special = self._lexicon.is_special[self._lexicon.rows(np.array([id]))[0]]
         self[id] = self._lexicon.engine.label(id), str(id), "special" if is_special else "changed"
         return self[id]
@@ -143,41 +148,38 @@ class Rows:
             start = end
 
     def _rows(self, block: Block, first: int, stop: int, first_document: int) -> Iterator[Change]:
-        columns = (block.document, block.spans, block.text_at, block.kind, block.exact)
-        tokens_a = _tokens(block.a, first, stop, self._labels[0])
-        tokens_b = _tokens(block.b, first, stop, self._labels[1])
+        columns = (block.document, *block.spans, block.text_at, block.kind, block.exact)
+        regions = zip(*(column[first:stop].tolist() for column in columns), strict=True)
+        sides = (
+            _tokens(block.a, first, stop, self._labels[0]),
+            _tokens(block.b, first, stop, self._labels[1]),
+        )
         text, previous, place = block.text, -1, ""
-        for document, (before, start, end, after), at, kind, exact, (ids_a, a), (ids_b, b) in zip(
-            *(column[first:stop].tolist() for column in columns), tokens_a, tokens_b, strict=True
-        ):
+        for region, (ids_a, a), (ids_b, b) in zip(regions, *sides, strict=True):
+            document, before, start, end, after, origin, kind, exact = region
             if document != previous:
-                previous, place = (
-                    document,
-                    document_name(first_document + document, file_of(block.files, document)),
-                )
-            at -= before
-            left = (
-                [Piece(spell(text[at + before : at + start]), "", "context", (before, start))]
-                if start
-                else []
-            )
-            right = (
-                [Piece(spell(text[at + end : at + after]), "", "context", (end, after))]
-                if after > end
-                else []
-            )
+                previous = document
+                place = document_name(first_document + document, file_of(block.files, document))
+            op: _Op = "changed" if a and b else "removed" if a else "added"
+            if before < start:
+                context = Piece(spell(text[origin + before : origin + start]), "", "context", (before, start))
+                a.insert(0, context)
+                b.insert(0, context)
+            if end < after:
+                context = Piece(spell(text[origin + end : origin + after]), "", "context", (end, after))
+                a.append(context)
+                b.append(context)
             data = {
                 "document": first_document + document,
                 "start": start,
                 "end": end,
-                "text": spell(text[at + start : at + end]),
+                "text": spell(text[origin + start : origin + end]),
                 "ids_a": ids_a,
                 "ids_b": ids_b,
                 "exact": exact,
             }
-            op: Literal["changed", "added", "removed"] = "changed" if a and b else "removed" if a else "added"
-            where, note = f"{place}, bytes {start}-{end}", "" if exact else WIDENED
-            yield Change(op, KINDS[kind], where, left + a + right, left + b + right, None, data, note)
+            where = f"{place}, bytes {start}-{end}"
+            yield Change(op, KINDS[kind], where, a, b, None, data, "" if exact else WIDENED)
 
 
 def file_of(files: Sequence[tuple[int, str]], document: int) -> str:
@@ -188,15 +190,15 @@ def document_name(number: int, file: str) -> str:
     return f"{file}, document {number}" if file else f"document {number}"
 
 
-def _tokens(side: SideBlock, first: int, stop: int, labels: _Labels) -> list[tuple[list[int], list[Piece]]]:
+def _tokens(
+    side: SideBlock, first: int, stop: int, labels: _Labels
+) -> Iterator[tuple[list[int], list[Piece]]]:
     """The ids and pieces of each of these regions."""
     bounds = side.bounds[first : stop + 1]
-    ids, starts, ends = (
-        column[bounds[0] : bounds[-1]].tolist() for column in (side.ids, side.starts, side.ends)
-    )
-    spans = zip(starts, ends, strict=True)
-    pieces = [
-        Piece(text, note, mark, span)
-        for (text, note, mark), span in zip(map(labels.__getitem__, ids), spans, strict=True)
-    ]
-    return [(ids[i:j], pieces[i:j]) for i, j in itertools.pairwise((bounds - bounds[0]).tolist())]
+    chosen = slice(bounds[0], bounds[-1])
+    ids = side.ids[chosen].tolist()
+    spans = zip(side.starts[chosen].tolist(), side.ends[chosen].tolist(), strict=True)
+    # Pieces are made one region at a time: a whole batch of them would keep the garbage collector busy.
+    pieces = map(Piece, *zip(*map(labels.__getitem__, ids), strict=True), spans)
+    for start, end in itertools.pairwise((bounds - bounds[0]).tolist()):
+        yield ids[start:end], list(itertools.islice(pieces, end - start))

@@ -1,0 +1,1 @@
+"""What the report holds: rows, figures, and the summary that brings them together."""
