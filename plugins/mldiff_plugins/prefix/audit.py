@@ -7,7 +7,7 @@ from mldiff import Context, Findings, InputError, Problem
 from mldiff.toolkit.numbers import count, format_percent
 from mldiff_plugins.prefix.cache.engines import Engine, chosen_engine
 from mldiff_plugins.prefix.cache.replay import Replay
-from mldiff_plugins.prefix.causes.breaks import BreakGroup
+from mldiff_plugins.prefix.causes.breaks import CAUSES, BreakGroup
 from mldiff_plugins.prefix.causes.evictions import engine_losses
 from mldiff_plugins.prefix.coverage import coverage
 from mldiff_plugins.prefix.figures import cache_section, observed_section, requests_section
@@ -40,8 +40,7 @@ def audit_log(log: Any, options: PrefixOptions, context: Context) -> Findings:
     rate = reused / max(prompt_tokens, 1)
     observed, observed_metrics = observed_section(requests, replay)
     return Findings(
-        f"{format_percent(rate)} of prompt tokens are reused over {count(len(requests), 'request')}; "
-        f"{_summary(groups, prompt_tokens)}{_caveat(requests)}.",
+        _headline(replay, groups),
         {
             "requests": len(requests),
             "prompt_tokens": prompt_tokens,
@@ -84,17 +83,14 @@ def _misfit_blocks(requests: Sequence[Request], engine: Engine) -> list[Problem]
     return []
 
 
-def _summary(groups: Sequence[BreakGroup], prompt_tokens: int) -> str:
+def _headline(replay: Replay, groups: Sequence[BreakGroup]) -> str:
+    total = max(int(replay.lengths.sum()), 1)
+    rate = format_percent(int(replay.reused.sum()) / total)
+    lost = format_percent(sum(group.lost_tokens for group in groups) / total)
     if not groups:
-        return "nothing breaks reuse"
-    lost, top = sum(group.lost_tokens for group in groups), groups[0]
-    cost = f"{count(lost, 'token')} ({format_percent(lost / prompt_tokens)})"
-    return f"{cost} are lost{', most' if len(groups) > 1 else ''} to {top.cause} at {top.where}".replace(
-        " at cache", ""
-    )
-
-
-def _caveat(requests: Sequence[Request]) -> str:
-    if isinstance(requests[0].prompt, Blocks):
-        return " (a hash trace can show only eviction)"
-    return ""
+        finding = "no break was found"
+    else:
+        share = ", most" if len(groups) > 1 else ""
+        finding = f"another {lost} are lost{share} to {CAUSES[groups[0].cause].words}"
+    caveat = "; a hash trace can show only eviction" if replay.engine.trace else ""
+    return f"{rate} of the prompt tokens in {count(len(replay.log), 'request')} are reused, and {finding}{caveat}."

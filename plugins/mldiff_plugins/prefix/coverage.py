@@ -1,5 +1,6 @@
 """Saying what of a log did not reach the prompts, so that nothing is dropped in silence."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from mldiff import Problem, Section
@@ -7,17 +8,16 @@ from mldiff_plugins.prefix.logs.records import Chat, Request
 from mldiff_plugins.prefix.prompts.encoder import Encoder
 
 # These steer sampling or label a request; none of them changes its prompt.
-_NOT_PROMPT = frozenset(
-    "best_of cache_prompt custom_id echo frequency_penalty id ignore_eos logit_bias logprobs "  # noqa: SIM905
-    "max_completion_tokens max_tokens metadata method min_p min_tokens n n_predict output_length "
-    "parallel_tool_calls presence_penalty repetition_penalty request_id return_token_ids sampling_params "
-    "seed service_tier stop stop_token_ids store stream stream_options temperature timestamp top_k top_logprobs "
-    "top_p url user".split()
+_NOT_PROMPT = re.compile(
+    r"(frequency|presence|repetition)_penalty|(max|min)(_completion)?_tokens|(top|min)_[kp]|(top_)?logprobs"
+    r"|temperature|seed|stop(_token_ids)?|n|n_predict|best_of|logit_bias|ignore_eos|echo|sampling_params"
+    r"|parallel_tool_calls|stream(_options)?|return_token_ids|service_tier|store|output_length"
+    r"|(custom_|request_)?id|user|metadata|method|url|timestamp"
 )
-# Some server builds these into the prompt, or caches by them, in a way that is not modelled here.
-_CHANGES_PROMPT = frozenset(
-    "add_special_tokens audio_data chat_template functions image_data instructions "  # noqa: SIM905
-    "multi_modal_data prompt_embeds suffix system truncate_prompt_tokens video_data".split()
+# Some server builds these into the prompt, in a way that is not modelled here.
+_CHANGES_PROMPT = re.compile(
+    r"add_special_tokens|chat_template|functions|instructions|prompt_embeds|suffix|system"
+    r"|truncate_prompt_tokens|(audio|image|video|multi_modal)_data"
 )
 _LISTED = 12
 
@@ -25,7 +25,7 @@ _LISTED = 12
 def coverage(
     unread: Collection[str], requests: Sequence[Request], encoder: Encoder
 ) -> tuple[Section, list[Problem]]:
-    notes = []
+    notes, unsupported = [], list(filter(_CHANGES_PROMPT.fullmatch, unread))
     chats = [request.prompt for request in requests if isinstance(request.prompt, Chat)]
     if chats:
         unshown = {
@@ -34,12 +34,12 @@ def coverage(
             for field in template.unread(chat for chat in chats if encoder.template(chat) is template)
         }
         notes += [f"The chat template does not use {_listed(unshown)}."] if unshown else []
-    if unknown := set(unread) - _NOT_PROMPT - _CHANGES_PROMPT:
+    if unknown := [name for name in unread if name not in unsupported and not _NOT_PROMPT.fullmatch(name)]:
         notes.append(f"Taken not to change the prompt: {_listed(unknown)}.")
     if encoder.media_numbers:
         notes.append("Each image, sound or file counts as one token, as its true length is not in the log.")
     problems = []
-    if unsupported := _CHANGES_PROMPT.intersection(unread):
+    if unsupported:
         message = f"The counts leave out {_listed(unsupported)}, which can change the prompt."
         problems.append(Problem(message, partial=True))
     return Section("fields", "Fields left out", decides=False, note=" ".join(notes)), problems

@@ -38,16 +38,14 @@ def observed_section(requests: Sequence[Request], replay: Replay) -> tuple[Secti
             rows.append((request.line, predicted, request.response.cached_tokens))
         if request.response.prompt_tokens not in (None, length):
             miscounted.append(f"line {request.line} has {request.response.prompt_tokens:,}, not {length:,}")
-    notes = (
-        [
-            f"The server counted other prompt lengths in {count(len(miscounted), 'request')} ({miscounted[0]}): "
-            "check the tokenizer and the template."
-        ]
-        if miscounted
-        else []
-    )
+    warning = ""
+    if miscounted:
+        warning = (
+            f"The server counted another prompt length in {count(len(miscounted), 'request')} "
+            f"({miscounted[0]}): check the tokenizer and the template."
+        )
     if not rows:
-        return Section("observed", "Predicted against observed", decides=False, note="".join(notes)), {}
+        return Section("observed", "Predicted against observed", decides=False, note=warning), {}
     wrong = sorted((row for row in rows if row[1] != row[2]), key=lambda row: -abs(row[1] - row[2]))
     predicted, observed = sum(row[1] for row in rows), sum(row[2] for row in rows)
     summary = (
@@ -67,7 +65,7 @@ def observed_section(requests: Sequence[Request], replay: Replay) -> tuple[Secti
         "observed",
         "Predicted against observed",
         decides=False,
-        note=" ".join([summary, *notes]),
+        note=f"{summary} {warning}".rstrip(),
         figures=[*tables, chart],
     )
     return section, {"observed_tokens": observed, "mispredicted_requests": len(wrong)}

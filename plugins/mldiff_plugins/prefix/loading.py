@@ -38,14 +38,15 @@ def claim_requests(source: Source) -> Claim | None:
 def _is_live_log(value: Any) -> bool:
     if isinstance(value, list | tuple):
         # One list of ids, alone or as a batch of one, is not a log.
-        return bool(value) and (
-            isinstance(value[0], Mapping)
-            or (len(value) > 1 and isinstance(value[0], Iterable) and not hasattr(value[0], "__index__"))
-        )
+        return bool(value) and (isinstance(value[0], Mapping) or (len(value) > 1 and _is_row(value[0])))
     if isinstance(value, Mapping):
         return isinstance(value, dict)
     is_ids = isinstance(value, range | bytes) or hasattr(value, "__array__") or hasattr(value, "typecode")
     return isinstance(value, Iterable) and not is_ids
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
 def claim_prompt(source: Source) -> Claim | None:

@@ -11,8 +11,8 @@ from mldiff.toolkit.ids import as_ids, match_prefix
 from mldiff.toolkit.numbers import count
 from mldiff_plugins.prefix.cache.engines import IDEAL
 from mldiff_plugins.prefix.cache.replay import Replay
-from mldiff_plugins.prefix.causes.breaks import ADVICE
-from mldiff_plugins.prefix.causes.diagnosis import Parting, first_edited, message_fault
+from mldiff_plugins.prefix.causes.breaks import CAUSES
+from mldiff_plugins.prefix.causes.diagnosis import Parting, message_fault
 from mldiff_plugins.prefix.causes.gists import Gists
 from mldiff_plugins.prefix.causes.lineage import history
 from mldiff_plugins.prefix.causes.search import find_breaks
@@ -65,10 +65,10 @@ def match_pair(a: Any, b: Any, options: PrefixOptions, context: Context) -> Find
         rows = _explained(old, new, options, encoder) or [
             _plain_row(old, new, step, matched, options, encoder)
         ]
-        ending = f"they part at position {step:,}" + (
-            f" ({rows[0].kind})" if rows[0].kind != "unknown" else ""
-        )
-    headline = f"{matched:,} of {count(len(new.ids), 'new token')} match, leaving {remaining:,} to prefill; {ending}."
+        ending = f"they part at position {step:,}"
+        ending += "" if rows[0].kind == "unknown" else f", on {CAUSES[rows[0].kind].words}"
+    tally = f"{matched:,} of {count(len(new.ids), 'new token')} match, leaving {remaining:,} to prefill"
+    headline = f"{tally}; {ending}."
     metrics = {"matched": matched, "time_step": step, "remaining": remaining}
     return Findings(headline, metrics, [breaks_section(rows), fields], problems)
 
@@ -122,7 +122,9 @@ def _plain_row(
     )
     data = {"token": step} | ({} if options.redact else {"id_a": cached[0], "id_b": prompt[0]})
     where = _place(old.request, new.request) or f"position {step}"
-    return Change("changed", cause or "unknown", where, a, b, data=data, note=ADVICE[cause] if cause else "")
+    return Change(
+        "changed", cause or "unknown", where, a, b, data=data, note=CAUSES[cause].advice if cause else ""
+    )
 
 
 def _place(old: Request | None, new: Request | None) -> str | None:
@@ -131,5 +133,8 @@ def _place(old: Request | None, new: Request | None) -> str | None:
     before, messages = history(old), new.prompt.messages
     if old.prompt.tools != new.prompt.tools:
         return "tools"
-    index = first_edited(before, messages, Gists())
-    return message_fault(before, messages, index).place if index < min(len(before), len(messages)) else None
+    gists = Gists()
+    for index, (a, b) in enumerate(zip(before, messages, strict=False)):
+        if gists.wording(a) != gists.wording(b):
+            return message_fault(before, messages, index).place
+    return None

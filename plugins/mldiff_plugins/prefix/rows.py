@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mldiff import Change, Section
 from mldiff.toolkit.numbers import count
 from mldiff.toolkit.tokenizer import Engine
-from mldiff_plugins.prefix.causes.breaks import ADVICE, BreakGroup
+from mldiff_plugins.prefix.causes.breaks import CAUSES, BreakGroup
 from mldiff_plugins.prefix.excerpts import AFTER, BEFORE, Sides, excerpts
 from mldiff_plugins.prefix.logs.records import Request
 from mldiff_plugins.prefix.tokens import WIDTH, unpack
@@ -40,7 +40,7 @@ def break_row(
         "requests": len(group.breaks),
         "lost_tokens": group.lost_tokens,
         "estimate": group.is_estimate,
-        "advice": ADVICE[group.cause],
+        "advice": CAUSES[group.cause].advice,
         "line": line,
         "earlier_line": earlier_line,
         "token": example.token,
@@ -49,7 +49,7 @@ def break_row(
     }
     a, b = ([], []) if redact else _sides(group, tokenizer)
     return Change(
-        "changed", group.cause, group.where, a, b, data=data, note=f"{facts}. {ADVICE[group.cause]}"
+        "changed", group.cause, group.where, a, b, data=data, note=f"{facts}. {CAUSES[group.cause].advice}"
     )
 
 

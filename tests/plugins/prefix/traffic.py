@@ -9,8 +9,8 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 WORDS = (  # noqa: SIM905
-    "account address after answer balance before billing carrier change check confirm customer damaged delivery "
-    "discount email every exchange explain invoice item late manager message missing never number offer order "
+    "account address after answer balance before billing carrier change check confirm customer damaged "
+    "delivery discount email every exchange explain invoice item late manager message never offer order "
     "parcel payment policy polite price question reason receipt refund reply return service shipping short "
     "should store support the their then ticket today track update warehouse warranty when with within your"
 ).split()

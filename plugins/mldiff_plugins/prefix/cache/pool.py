@@ -31,11 +31,7 @@ class Pool:
         tree = RadixTree(unit, lambda number: engine.stored(log[number]))
         for number, tokens in enumerate(log):
             sequence = engine.stored(tokens)
-            path, users = tree.add(number, (tokens.model, tokens.salt), sequence)
-            shares: dict[int, int] = {}
-            for node, user in zip(path, users, strict=False):
-                shares[user] = shares.get(user, 0) + (node.end - node.start) // unit
-            self._shares.append(shares)
+            self._shares.append(tree.add(number, (tokens.model, tokens.salt), sequence)[1])
             self._sizes.append(len(sequence) // unit)
         self.possible = self.as_tokens([sum(shares.values()) for shares in self._shares])
         self.earlier = [next(reversed(shares), NOBODY) for shares in self._shares]

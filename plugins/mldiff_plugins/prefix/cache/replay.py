@@ -9,8 +9,8 @@ import numpy as np
 
 from mldiff_plugins.prefix.cache.engines import IDEAL, Counts, Engine
 from mldiff_plugins.prefix.cache.pool import Pool
-from mldiff_plugins.prefix.cache.tree import Node, RadixTree
-from mldiff_plugins.prefix.tokens import WIDTH, Tokens, common_length
+from mldiff_plugins.prefix.cache.tree import EVICTED, Node, RadixTree
+from mldiff_plugins.prefix.tokens import WIDTH, Tokens, common_tokens
 
 _LEAST_SIMILARITY = 0.1
 
@@ -57,17 +57,17 @@ def _leaf_hits(log: Sequence[Tokens], engine: Engine, capacity: int) -> Iterator
     held: collections.Counter[str] = collections.Counter()
     for number, tokens in enumerate(log):
         sequence, queue = engine.stored(tokens), queues[tokens.model]
-        path, users = tree.add(number, (tokens.model, tokens.salt), sequence)
-        found = path[len(users) - 1].end if users else 0
-        yield found // unit
+        path, shares = tree.add(number, (tokens.model, tokens.salt), sequence)
+        found = sum(shares.values())
+        yield found
         # A parent is queued after its children, so the oldest node is always a leaf.
         for node in reversed(path):
             queue[node] = None
             queue.move_to_end(node)
-        held[tokens.model] += len(sequence) - found
+        held[tokens.model] += len(sequence) - found * unit
         while held[tokens.model] // unit * engine.block > capacity:
             leaf, _ = queue.popitem(last=False)
-            tree.remove(leaf)
+            leaf.last = EVICTED
             held[tokens.model] -= leaf.end - leaf.start
 
 
@@ -79,18 +79,16 @@ class _Slot:
 
 
 def _slot_hits(log: Sequence[Tokens], engine: Engine) -> Iterator[int]:
-    unit, count = engine.block_bytes, min(engine.slots, len(log))
-    room = None if engine.capacity is None else engine.capacity // engine.slots // engine.block * unit
+    count = min(engine.slots, len(log))
+    room = None if engine.capacity is None else engine.capacity // engine.slots // engine.block * WIDTH
     # Of the slots that were never used, llama.cpp takes the last first.
     servers: dict[str, list[_Slot]] = collections.defaultdict(lambda: [_Slot(~n) for n in range(count)])
     for number, tokens in enumerate(log):
         prompt, slots = tokens.prompt, servers[tokens.model]
         matchable = prompt if engine.matches_media else before_media(prompt)
-        found = [
-            common_length(slot.sequence, matchable) // unit * (slot.salt == tokens.salt) for slot in slots
-        ]
+        found = [common_tokens(slot.sequence, matchable) * (slot.salt == tokens.salt) for slot in slots]
         chosen = found.index(max(found))
-        if not prompt or found[chosen] * unit / len(prompt) <= _LEAST_SIMILARITY:
+        if not prompt or found[chosen] * WIDTH / len(prompt) <= _LEAST_SIMILARITY:
             chosen = min(range(count), key=lambda index: slots[index].last_used)
         yield found[chosen]
         slots[chosen] = _Slot(number, tokens.salt, engine.stored(tokens)[:room])

@@ -1,24 +1,37 @@
 """Breaks, their groups, and what to do about each cause."""
 
 import re
+from typing import NamedTuple
 
 import attrs
 
 from mldiff_plugins.prefix.tokens import Tokens
 
-ADVICE = {
-    "timestamp": "Move the time to the newest message, or make it coarser.",
-    "volatile_id": "Move the id to the newest message, or out of the prompt.",
-    "whitespace": "Send the text byte for byte as before: do not strip or reformat it.",
-    "tool_order": "Send the tools in one fixed order, such as by name.",
-    "key_order": "Keep JSON keys in one order, and call arguments as the model wrote them.",
-    "dropped_reasoning": "Send the reasoning back with the assistant's turn: this template keeps it.",
-    "template": "The template rewrites earlier turns: use an append-only one, or its switch to keep them.",
-    "retokenized": "The same text became other tokens: send the generated ids, not their text.",
-    "history_edit": "Only append. If the history must be cut or edited, do so rarely and in large steps.",
-    "media": "Send the same bytes, address or uuid for earlier media each time.",
-    "evicted": "It had been cached: give the cache more room or slots, or keep each conversation together.",
-    "unknown": "The prompts part here for no known reason: put what varies last.",
+
+class Cause(NamedTuple):
+    words: str
+    advice: str
+
+
+CAUSES = {
+    "timestamp": Cause("a timestamp", "Move the time to the newest message, or make it coarser."),
+    "volatile_id": Cause("a changing id", "Move the id to the newest message, or out of the prompt."),
+    "whitespace": Cause(
+        "changed whitespace", "Send the text back byte for byte: do not strip or reformat it."
+    ),
+    "tool_order": Cause("the order of tools", "Send the tools in one fixed order, such as by name."),
+    "key_order": Cause(
+        "the order of JSON keys", "Keep keys in one order, and arguments as the model wrote them."
+    ),
+    "dropped_reasoning": Cause("dropped reasoning", "Send the reasoning back: this template would keep it."),
+    "template": Cause("the chat template", "It rewrites earlier turns: use an append-only template."),
+    "retokenized": Cause("the same text in other tokens", "Send the generated ids back, not their text."),
+    "history_edit": Cause(
+        "edited history", "Only append, or else cut the history rarely and in large steps."
+    ),
+    "media": Cause("media", "Send the same bytes or uuid each time, to an engine that caches media."),
+    "evicted": Cause("eviction", "Give the cache more room or slots, or keep each conversation together."),
+    "unknown": Cause("an unknown change", "Put whatever varies after all that does not."),
 }
 
 

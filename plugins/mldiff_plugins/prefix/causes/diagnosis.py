@@ -12,7 +12,7 @@ from mldiff_plugins.prefix.causes.volatile import volatile_edits
 from mldiff_plugins.prefix.logs.messages import media_of, text_of
 from mldiff_plugins.prefix.logs.records import NO_RESPONSE, Chat, Item, Request
 from mldiff_plugins.prefix.prompts.encoder import Encoder
-from mldiff_plugins.prefix.tokens import WIDTH, common_length, common_tokens, unpack
+from mldiff_plugins.prefix.tokens import WIDTH, common_tokens, unpack
 
 _WINDOW = 24
 
@@ -38,7 +38,7 @@ class Parting:
     @property
     def is_retokenized(self) -> bool:
         old, new = self.texts()
-        return 0 < common_length(old, new) == min(len(old), len(new))
+        return bool(old and new) and (old.startswith(new) or new.startswith(old))
 
     def evident_cause(self) -> str | None:
         """What the tokens alone show."""
@@ -59,7 +59,7 @@ def diagnose_chat(old: Request, new: Request, recurring: int, parting: Parting, 
     assert isinstance(old.prompt, Chat)
     assert isinstance(new.prompt, Chat)
     before, messages = history(old), new.prompt.messages
-    edited = first_edited(before, messages, gists)
+    edited = _first_edited(before, messages, gists)
     for fault, restored in _suspects(old.prompt, before, new.prompt, edited):
         # A difference that the template does not show is not to blame.
         [tokens] = parting.encoder.encode([attrs.evolve(new, prompt=restored, response=NO_RESPONSE)])
@@ -73,7 +73,7 @@ def diagnose_chat(old: Request, new: Request, recurring: int, parting: Parting, 
     return _template_fault(before, parting)
 
 
-def first_edited(before: Sequence[Item], messages: Sequence[Item], gists: Gists) -> int:
+def _first_edited(before: Sequence[Item], messages: Sequence[Item], gists: Gists) -> int:
     """The index of the first message that says something else, or the length of the shorter list."""
     for index, (old, new) in enumerate(zip(before, messages, strict=False)):
         if old is not new and gists.gist(old) != gists.gist(new):

@@ -1,6 +1,6 @@
 """Finding the earlier chat request that each one continues, from its messages alone."""
 
-import collections
+import itertools
 from collections.abc import Hashable, Iterator, Sequence
 
 import attrs
@@ -35,7 +35,8 @@ class Lineage:
         self._gists = gists
         self._by_history: dict[int, int] = {}
         # For each pair of turns that a request ended with: the latest request of each conversation.
-        self._by_ending: dict[Hashable, dict[int, int]] = collections.defaultdict(dict)
+        self._by_ending: dict[int, tuple[int, ...]] = {}
+        self._conversations: dict[int, int] = {}
 
     def link(self, number: int, chat: Chat) -> Link | None:
         """Call this for each chat request, in order."""
@@ -65,58 +66,47 @@ class Lineage:
 
     def _resembled(self, request: Request, chat: Chat, turns: list[int]) -> int | None:
         """The request whose ending recurs latest in a history that is no longer as it was."""
-        for position in reversed(range(len(turns))):
-            for ending in self._endings(
-                chat.messages[: turns[position]], turns[:position], chat.messages[turns[position]]
-            ):
-                candidates = list(self._by_ending.get((request.scope, ending), {}).values())
-                if (earlier := self._most_alike(chat, candidates)) is not None:
+        for before, turn in reversed(list(itertools.pairwise([None, *turns]))):
+            assert turn is not None
+            for ending in self._endings(request.scope, chat.messages, turn, before, chat.messages[turn]):
+                if (earlier := self._most_alike(chat, self._by_ending.get(ending, ()))) is not None:
                     return earlier
         return None
 
-    def _most_alike(self, chat: Chat, candidates: list[int]) -> int | None:
+    def _most_alike(self, chat: Chat, candidates: Sequence[int]) -> int | None:
         if not candidates:
             return None
         gist = self._gists.gist
-        present = {gist(message) for message in chat.messages if message.role not in PREAMBLE_ROLES}
-        shares = {
-            number: list(
-                {
-                    gist(turn): turn for turn in history(self._requests[number]) if gist(turn) in present
-                }.values()
-            )
-            for number in reversed(candidates)
-        }
-        best = max(shares, key=lambda number: len(shares[number]))
-        shared = shares[best]
+        turns = {gist(message): message for message in chat.messages if message.role not in PREAMBLE_ROLES}
+        shares = {number: turns.keys() & map(gist, history(self._requests[number])) for number in candidates}
+        best = max(candidates, key=lambda number: (len(shares[number]), number))
+        shared = [turns[key] for key in shares[best]]
         if len(candidates) > 1:
             # Several conversations had this ending, so it is stock text.
             return best if sum(turn.role == "assistant" for turn in shared) > 1 else None
-        is_long = sum(len(answer_of(turn.value)) for turn in shared) >= _TELLING_CHARACTERS
-        return (
-            best
-            if is_long or len(shared) >= _TELLING_TURNS or any("tool_calls" in turn.value for turn in shared)
-            else None
+        characters = sum(
+            len(answer_of(turn.value)) + len(str(turn.value.get("tool_calls", ""))) for turn in shared
         )
+        return best if characters >= _TELLING_CHARACTERS or len(shared) >= _TELLING_TURNS else None
 
-    def _endings(self, messages: Sequence[Item], turns: list[int], reply: Item | None) -> Iterator[Hashable]:
-        """Keys for the end of a request, most telling first. `turns` indexes its assistant messages."""
+    def _endings(
+        self, scope: Hashable, messages: Sequence[Item], end: int, turn: int | None, reply: Item | None
+    ) -> Iterator[int]:
+        """Keys for a request of `messages[:end]`, most telling first. `turn` is its last assistant turn."""
         gist = self._gists.gist
-        if reply and messages:
-            yield gist(messages[-1]), gist(reply)
-        if turns:
-            yield gist(messages[turns[-1]]), gist(messages[-1])
+        if reply and end:
+            yield hash((scope, gist(messages[end - 1]), gist(reply)))
+        if turn is not None:
+            yield hash((scope, gist(messages[turn]), gist(messages[end - 1])))
         if reply:
-            yield gist(reply)
+            yield hash((scope, gist(reply)))
 
     def _remember(self, number: int, chat: Chat, wordings: tuple[int, ...], turns: list[int]) -> None:
-        request = self._requests[number]
-        conversation = hash((request.scope, wordings))
+        scope, reply = self._requests[number].scope, self._requests[number].response.message
+        conversation = self._conversations[number] = hash((scope, wordings))
         self._by_history[conversation] = number
-        if reply := request.response.message:
-            self._by_history[hash((request.scope, (*wordings, self._gists.wording(reply))))] = number
-        for ending in self._endings(chat.messages, turns, reply):
-            latest = self._by_ending[request.scope, ending]
-            latest[conversation] = number
-            if len(latest) > _CANDIDATES:
-                del latest[next(iter(latest))]
+        if reply:
+            self._by_history[hash((scope, (*wordings, self._gists.wording(reply))))] = number
+        for ending in self._endings(scope, chat.messages, len(wordings), turns[-1] if turns else None, reply):
+            others = [n for n in self._by_ending.get(ending, ()) if self._conversations[n] != conversation]
+            self._by_ending[ending] = (*others, number)[-_CANDIDATES:]

@@ -5,8 +5,6 @@ import re
 
 import attrs
 
-from mldiff_plugins.prefix.tokens import common_length
-
 _WEEKDAY = r"(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?,? )?"
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?"
@@ -25,13 +23,13 @@ _TIMESTAMP = (
 _LABEL = r"(?i:id|uuid|session|nonce|checksum|hash|trace|etag|crc|cch|sha\d*)\"?(?:=|: ?| #?)\"?"
 _ID = (
     r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|(?:0x)?[0-9a-fA-F]{8,}\b|\d{6,}\b"
-    r"|(?:call|req|msg|toolu|chatcmpl|sess|trace|run)[-_][A-Za-z0-9]{6,}\b(?!-)"
+    r"|(?:call|req|msg|toolu|chatcmpl|sess|trace|run)[-_](?![a-z]+\b)[A-Za-z0-9]{6,}\b(?!-)"
     r"|(?=[A-Za-z]{0,32}\d)(?=\d{0,32}[A-Za-z])[A-Za-z0-9]{12,}\b"
     rf"|{_LABEL}(?:(?=[A-Za-z_-]{{0,32}}\d)[\w-]{{3,}}|[a-f]{{4,}}\b)"
 )
 _VOLATILE = re.compile(rf"(?<![A-Za-z0-9])(?:(?P<timestamp>{_TIMESTAMP})|(?P<volatile_id>{_ID}))", re.ASCII)
-# Cheap to search for, and part of whatever the pattern above matches but for some ids without digits.
-_HINT = re.compile(r"[0-9]")
+# Far cheaper to search for, and part of nearly all that the pattern above matches.
+_HINT = re.compile(r"[0-9a-f](?:(?<=[0-9])|[a-f]{3})")
 _SPACE = re.compile(r"\s*")
 _REACH = 96
 
@@ -95,6 +93,19 @@ def apply_edits(text: str, edits: list[Edit]) -> str:
         pieces.append(text[position : edit.start] + edit.old)
         position = edit.end
     return "".join([*pieces, text[position:]])
+
+
+def common_length(a: str, b: str, a_start: int = 0, b_start: int = 0) -> int:
+    """How far two texts agree from the given starts, at a cost that follows the answer."""
+    limit = min(len(a) - a_start, len(b) - b_start)
+    low, high = 0, min(limit, 64)
+    while low < high and a.startswith(b[b_start + low : b_start + high], a_start + low):
+        low, high = high, min(limit, high * 8)
+    while high - low > 1:
+        middle = (low + high) // 2
+        agrees = a.startswith(b[b_start + low : b_start + middle], a_start + low)
+        low, high = (middle, high) if agrees else (low, middle)
+    return low
 
 
 def _value_at(text: str, position: int) -> re.Match[str] | None:

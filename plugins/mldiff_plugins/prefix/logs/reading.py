@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import itertools
+import struct
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -31,6 +32,7 @@ _IDS = ("input_ids", "prompt_token_ids", "token_ids", "ids", "tokens")
 _TIMES = ("timestamp", "time", "created", "created_at", "ts")
 _SALTS = ("cache_salt", "extra_key", "lora_path", "lora")
 _VARIABLES = ("documents", "reasoning_effort", "add_generation_prompt", "continue_final_message")
+_OF_EVERY_TRACE = frozenset({"timestamp", "output_length"})
 _LENGTH = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 _RAW_LIST, _INT_LIST, _HASH_LIST, _OBJECT = list[msgspec.Raw], list[int], list[int | str], dict[str, Any]
 
@@ -60,25 +62,30 @@ class LogReader:
         if memoryview(record)[0] == ord("["):
             return [Request(name, line, self._packed(parse(record, _INT_LIST, "a list of token ids")))]
         fields = Fields(record, "a request")
+        if "hash_ids" in fields.left:
+            return [self._traced(fields, name, line)]
         for wrapper in ("request", "body", "extra_body"):
-            if wrapper in fields.left:
-                fields.unwrap(wrapper)
-        model = fields.first(["model"], str) or ""
-        salts = {salt: fields.take(salt, Any) for salt in _SALTS if salt in fields.left}
-        salt = "".join(f"{kind}={value!r}" for kind, value in salts.items() if value)
-        logged = _logged_response(fields)
+            fields.unwrap(wrapper)
+        scope, logged = _scope(fields), _logged_response(fields)
         prompts = list(self._prompts(fields, logged))
         # The choices and counts of a batch of prompts cannot be told apart.
         response = self._response(logged, prompts[0]) if logged and len(prompts) == 1 else NO_RESPONSE
-        self.unread.update(fields.unread() + ["response"] * (bool(logged) and response == NO_RESPONSE))
-        return [Request(name, line, prompt, response, model, salt) for prompt in prompts]
+        self.unread.update(fields.unread(), ["response"] if logged and response == NO_RESPONSE else [])
+        return [Request(name, line, prompt, response, *scope) for prompt in prompts]
+
+    def _traced(self, fields: Fields, name: str, line: int) -> Request:
+        hashes, length = fields.take("hash_ids", _HASH_LIST), fields.take("input_length", _LENGTH)
+        if hashes is None or length is None:
+            raise BadRecordError("a trace needs both hash_ids and input_length")
+        blocks = Blocks(pack(list(map(self._block_ids.__getitem__, hashes))), length)
+        if fields.left.keys() <= _OF_EVERY_TRACE:
+            return Request(name, line, blocks)
+        scope, cached = _scope(fields), responses.cached_tokens(_logged_response(fields))
+        self.unread.update(fields.unread())
+        return Request(name, line, blocks, Response(cached_tokens=cached), *scope)
 
     def _prompts(self, fields: Fields, logged: dict[str, Any]) -> Iterator[Prompt]:
-        if (hashes := fields.first(["hash_ids"], _HASH_LIST)) is not None:
-            if (length := fields.take("input_length", _LENGTH)) is None:
-                raise BadRecordError("has hash_ids but no input_length")
-            yield Blocks(pack(map(self._block_ids.__getitem__, hashes)), length)
-        elif (messages := fields.take("messages", _RAW_LIST)) is not None:
+        if (messages := fields.take("messages", _RAW_LIST)) is not None:
             yield self._chat(messages, fields, logged)
         elif (ids := fields.first(_IDS, _INT_LIST)) is not None:
             yield self._packed(ids)
@@ -94,7 +101,7 @@ class LogReader:
             # A placeholder says nothing of the media that it stands for, so each gets an id of its own.
             has_media = min(ids, default=0) < 0
             return pack([next(self._placeholders) if id_ < 0 else id_ for id_ in ids] if has_media else ids)
-        except (TypeError, OverflowError) as error:
+        except (TypeError, struct.error) as error:
             raise BadRecordError("token ids are integers below 2**31") from error
 
     def _chat(self, messages: list[msgspec.Raw], fields: Fields, logged: dict[str, Any]) -> Chat:
@@ -153,9 +160,17 @@ class LogReader:
         )
 
 
+def _scope(fields: Fields) -> tuple[str, str]:
+    """The model, and whatever else keeps a request's blocks from other requests."""
+    salts = {name: fields.take(name, Any) for name in _SALTS if name in fields.left}
+    return fields.take("model", str) or "", "".join(
+        f"{name}={salt!r}" for name, salt in salts.items() if salt
+    )
+
+
 def _logged_response(fields: Fields) -> dict[str, Any]:
     beside = {name: fields.take(name, Any) for name in responses.RESPONSE_FIELDS.intersection(fields.left)}
-    response = fields.first(["response"], Any)
+    response = fields.take("response", Any)
     if isinstance(response, str):
         # Either the reply itself, or the response's JSON stored as a string.
         is_json = response.startswith("{") and '"choices"' in response

@@ -31,7 +31,7 @@ class Chat:
     time: datetime
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Blocks:
     """A prompt of `length` tokens in a trace, which gives only packed ids for its blocks."""
 
@@ -58,7 +58,7 @@ class Response:
 NO_RESPONSE = Response()
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Request:
     """`line` counts from 1, in the input called `origin`. Only requests of one `model` and `salt` share."""
 

@@ -1,6 +1,7 @@
 """Rendering a conversation, and the reply that the model wrote to it, with one chat template."""
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -10,10 +11,9 @@ from mldiff import InputError
 from mldiff_plugins.prefix.logs.fields import BadRecordError
 from mldiff_plugins.prefix.logs.messages import REASONING_FIELDS, text_of
 from mldiff_plugins.prefix.logs.records import UNTIMED, Chat, Item
-from mldiff_plugins.prefix.prompts.dialect import QUESTION, Dialect, Message
+from mldiff_plugins.prefix.prompts.dialect import ANSWER, QUESTION, Dialect, Message
 from mldiff_plugins.prefix.prompts.sandbox import LimitError, Sandbox
 from mldiff_plugins.prefix.prompts.templates import TemplateSet
-from mldiff_plugins.prefix.tokens import common_length
 
 _GO_ON = "GO_ON_FROM_HERE"
 _SWITCHES = ("add_generation_prompt", "continue_final_message")
@@ -24,14 +24,14 @@ class ChatTemplate:
         self._source = templates.sources[name]
         self._defaults = {"tools": None, "documents": None, **templates.special_tokens}
         self._sandbox = Sandbox()
+        self._dialect = Dialect(self._attempt, media_numbers)
         try:
             self._template = self._sandbox.load(self._source)
         except Exception as error:
             raise InputError(
                 f"{templates.origin}: the chat template is not valid: {_reason(error)}"
             ) from error
-        self.dialect = Dialect(self._attempt, media_numbers)
-        self._adapted = functools.cache(lambda item: self.dialect.adapt(item.value))
+        self._adapted = functools.cache(lambda item: self._dialect.adapt(item.value))
         self._opening = functools.cache(lambda variables: self._after_question([], variables, prompt=True))
         self.generated = functools.cache(self._generated)
 
@@ -41,13 +41,18 @@ class ChatTemplate:
         if not variables.pop("continue_final_message", False):
             return self._render(messages, {"add_generation_prompt": True, **variables}, chat.time)
         last = chat.messages[-1].value
-        messages[-1] = self.dialect.adapt(last | {"content": f"{text_of(last)}{_GO_ON} "})
+        messages[-1] = self._dialect.adapt(last | {"content": f"{text_of(last)}{_GO_ON} "})
         rendered = self._render(messages, {**variables, "add_generation_prompt": False}, chat.time)
         before, found, after = rendered.rpartition(_GO_ON)
         if not found:
             raise BadRecordError("continue_final_message is set, but the template drops that message")
         # If the template trimmed the space after the tag, it would have trimmed the message too.
         return before if after.startswith(" ") else before.rstrip()
+
+    @property
+    def sample(self) -> str:
+        """A few rendered turns."""
+        return self._attempt([self._dialect.adapt(message) for message in (QUESTION, ANSWER) * 2])
 
     def clock(self, time: datetime) -> list[str]:
         """What the template shows of the time."""
@@ -63,7 +68,7 @@ class ChatTemplate:
             yield from (name for name in chat.variables.value if name not in words)
             yield from ["tools"] if chat.tools and "tools" not in words else []
         for role in {message.role for message in messages} & {"system", "developer", "tool"}:
-            if self.dialect.shows(role, as_parts=False) is False and not self.dialect.shows(
+            if self._dialect.shows(role, as_parts=False) is False and not self._dialect.shows(
                 role, as_parts=True
             ):
                 yield f"{role} messages"
@@ -71,18 +76,20 @@ class ChatTemplate:
 
     def _generated(self, reply: Item, variables: Item, cut_short: bool) -> str:
         """The text that the model wrote, markup included, judged by how the template shows a last turn."""
+        stop, rest = self._dialect.ending
+        if variables.value.get("continue_final_message"):
+            return text_of(reply.value) + ("" if cut_short else stop)
         opening = self._opening(variables)
         whole = self._after_question([self._adapted(reply)], variables, prompt=False)
-        start = common_length(opening, whole)
+        start = len(opening if whole.startswith(opening) else os.path.commonprefix([opening, whole]))  # noqa: RUF071
         if start < len(opening) and whole.rfind("<", 0, start) > whole.rfind(">", 0, start):
             start = whole.rfind("<", 0, start)
-        stop, rest = self.dialect.ending
         text = whole[start:].removesuffix(rest) if opening and whole else text_of(reply.value) + stop
         text = _with_dropped_text(text, reply.value, is_thinking=opening.rstrip().endswith("<think>"))
         return text.removesuffix(stop) if cut_short else text
 
     def _after_question(self, messages: list[Message], variables: Item, *, prompt: bool) -> str:
-        question = self.dialect.adapt(QUESTION)
+        question = self._dialect.adapt(QUESTION)
         return self._attempt([question, *messages], variables.value | {"add_generation_prompt": prompt})
 
     def _attempt(self, messages: list[Message], variables: dict[str, Any] | None = None) -> str:

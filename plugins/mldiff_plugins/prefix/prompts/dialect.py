@@ -11,12 +11,11 @@ from mldiff_plugins.prefix.logs.messages import REASONING_FIELDS, is_media, medi
 
 Message = dict[str, Any]
 
-MEDIA_OPEN = "\ufdd0"
 MEDIA = re.compile("\ufdd0([0-9]{1,8})\ufdd1")
 """Stands for one image, sound or file in rendered text. Unicode reserves these characters for such use."""
 
 QUESTION: Message = {"role": "user", "content": "Hello"}
-_ANSWER: Message = {"role": "assistant", "content": "Hi"}
+ANSWER: Message = {"role": "assistant", "content": "Hi"}
 _PROBE = "Xyzzy"
 _CALL: Message = {
     "role": "assistant",
@@ -42,14 +41,10 @@ class Dialect:
             message["content"] = ""
         return message
 
-    def sample(self) -> str:
-        """A few rendered turns."""
-        return self._attempt([self.adapt(message) for message in (QUESTION, _ANSWER) * 2])
-
     @functools.cached_property
     def ending(self) -> tuple[str, str]:
         """What the template puts after a reply: the stop token that a model writes, and then the rest."""
-        rendered = self._attempt([self.adapt(QUESTION), self.adapt(_ANSWER | {"content": _PROBE})])
+        rendered = self._attempt([self.adapt(QUESTION), self.adapt(ANSWER | {"content": _PROBE})])
         after = rendered.rpartition(_PROBE)[2] if _PROBE in rendered else ""
         stop = re.match(r"\s*<[^<>]+>|", after)
         assert stop is not None
@@ -72,7 +67,7 @@ class Dialect:
 
     def _placeholder(self, part: Message) -> Message:
         number = self._media_numbers.setdefault(media_identity(part), len(self._media_numbers))
-        return {"type": "text", "text": f"{MEDIA_OPEN}{number}\ufdd1"}
+        return {"type": "text", "text": f"\ufdd0{number}\ufdd1"}
 
     def _shows(self, role: str, *, as_parts: bool) -> bool | None:
         """Whether the text of such a message reaches the prompt, and not as a repr; None if it is refused."""

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import time
 import types
 from collections.abc import Callable, Sized
@@ -20,7 +21,10 @@ MAX_CHARACTERS = 1 << 26
 MAX_SECONDS = 5
 _MAX_BITS = 1 << 16
 _DICT_ATTRIBUTES = frozenset(dir(dict))
-_PADDING = frozenset({"center", "ljust", "rjust", "zfill", "expandtabs", "indent", "batch", "slice"})
+# The methods and filters whose result can be far larger than their arguments.
+_GROWING = frozenset(
+    {"center", "ljust", "rjust", "zfill", "expandtabs", "indent", "batch", "slice", "replace", "join"}
+)
 
 
 class LimitError(Exception):
@@ -51,8 +55,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self._json: dict[int, tuple[Any, str]] = {}
         self.globals = {**self.globals, "raise_exception": _refuse, "strftime_now": self._strftime_now}
         self.filters |= {"tojson": self._tojson, "within_limits": self._within_limits}
-        for name in _PADDING & self.filters.keys():
-            self.filters[name] = _with_small_arguments(self.filters[name])
+        for name in _GROWING & self.filters.keys():
+            self.filters[name] = _bounded(name, self.filters[name])
 
     def load(self, source: str) -> jinja2.Template:
         # A template can run long only in loops and calls, and grow only through what it assigns or passes.
@@ -97,8 +101,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if type(function) is types.BuiltinMethodType and type(function.__self__) in (str, dict):
             keywords.pop("_loop_vars", None)
             keywords.pop("_block_vars", None)
-            if function.__name__ in _PADDING:
-                function = _with_small_arguments(function)
+            if function.__name__ in _GROWING:
+                _check_growth(function.__name__, function.__self__, *arguments, *keywords.values())
             return function(*arguments, **keywords)
         for argument in (None, *arguments, *keywords.values()):
             self._within_limits(context, argument)
@@ -157,14 +161,25 @@ def _limited(expression: Any) -> nodes.Filter:
     return nodes.Filter(expression, "within_limits", [], [], None, None, lineno=expression.lineno)
 
 
-def _with_small_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
-        if any(type(given) is int and given > 1 << 16 for given in (*arguments, *keywords.values())):
-            _too_large()
+        _check_growth(name, *arguments, *keywords.values())
         return function(*arguments, **keywords)
 
     return checked
+
+
+def _check_growth(name: str, *arguments: Any) -> None:
+    texts = [given for given in arguments if isinstance(given, str)]
+    if name == "replace" and len(texts) == 3:
+        size = texts[0].count(texts[1]) * len(texts[2])
+    elif name == "join":
+        size = math.prod(len(given) for given in arguments if isinstance(given, Sized))
+    else:
+        size = max((given for given in arguments if isinstance(given, int)), default=0)
+    if size > MAX_CHARACTERS:
+        _too_large()
 
 
 def _too_large() -> NoReturn:

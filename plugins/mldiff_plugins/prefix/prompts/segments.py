@@ -1,15 +1,18 @@
 """Encoding each recurring part of a rendered chat only once."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from mldiff.toolkit.tokenizer import Engine
-from mldiff_plugins.prefix.prompts.dialect import MEDIA, MEDIA_OPEN
+from mldiff_plugins.prefix.prompts.cuts import LINE_START, can_cut_lines, find_separator
+from mldiff_plugins.prefix.prompts.dialect import MEDIA
 from mldiff_plugins.prefix.tokens import WIDTH, pack
 
-_REMEMBERED_CHARACTERS = 1 << 25
+_REMEMBERED_CHARACTERS = 1 << 24
+# A segment this long, such as a system prompt with tools, is worth looking up line by line.
+_LONG_SEGMENT = 1 << 10
 
 
 def encode_packed(tokenizer: Engine, texts: Sequence[str], *, special_tokens: bool) -> list[bytes]:
@@ -20,63 +23,44 @@ def encode_packed(tokenizer: Engine, texts: Sequence[str], *, special_tokens: bo
     return [packed[start:end] for start, end in itertools.pairwise([0, *(counts.cumsum() * WIDTH).tolist()])]
 
 
-def find_separator(tokenizer: Engine, sample: str) -> str:
-    """The commonest token in `sample` before which text can be cut with no change to its ids, or "".
-
-    The tokenizers library first splits text at the added tokens that are not normalised, and then treats
-    each part alone. So a cut is safe before one that matches wherever it occurs and takes nothing from its
-    left. The token stays at the head of its segment, so no later text is mistaken for the start of a prompt.
-    """
-    added = list((tokenizer.added or {}).values())
-    if tokenizer.family != "tokenizers" or any(token.single_word for token in added):
-        return ""
-
-    def is_safe(separator: str) -> bool:
-        return not separator[0].isspace() and not any(
-            (token.content.startswith(separator) and (token.lstrip or token.normalized))
-            or _overlaps(token.content, separator)
-            for token in added
-        )
-
-    present = [token.content for token in added if token.content and token.content in sample]
-    return max(
-        filter(is_safe, present), key=lambda text: (sample.count(text), sample.rfind(text)), default=""
-    )
-
-
-def _overlaps(token: str, separator: str) -> bool:
-    """Whether a match of `token` could cover the start of a later `separator`."""
-    tails = (token[start:] for start in range(1, len(token)) if token[start] == separator[0])
-    return any(tail.startswith(separator) or separator.startswith(tail) for tail in tails)
-
-
 class SegmentEncoder:
-    def __init__(self, tokenizer: Engine, separator: str) -> None:
+    """`sample` is a rendered conversation, which shows the token that ends a turn."""
+
+    def __init__(self, tokenizer: Engine, sample: str) -> None:
         self._tokenizer = tokenizer
-        self._separator = separator
+        self._separator = find_separator(tokenizer, sample)
+        self._cuts_lines = can_cut_lines(tokenizer)
         self._known: dict[str, bytes] = {}
         self._characters = 0
 
-    def split(self, text: str) -> list[str]:
-        first, *others = text.split(self._separator) if self._separator else [text]
-        segments = [first, *map(self._separator.__add__, others)]
-        if MEDIA_OPEN not in text:
-            return segments
-        return [part for segment in segments for part in _round_media(segment)]
-
-    def encode(self, texts: Sequence[Sequence[str]]) -> list[tuple[bytes, ...]]:
-        """The ids of each segment of each text. Equal segments share one object."""
+    def encode(self, texts: Sequence[str]) -> list[tuple[bytes, ...]]:
+        """The ids of each text, in parts. Equal parts share one object."""
         if self._characters > _REMEMBERED_CHARACTERS:
             self._known, self._characters = {}, 0
-        known = self._known
-        new = list(dict.fromkeys(itertools.filterfalse(known.__contains__, itertools.chain(*texts))))
-        for segment, ids in zip(new, encode_packed(self._tokenizer, new, special_tokens=False), strict=True):
-            media = MEDIA.fullmatch(segment)
-            known[segment] = pack([~int(media[1])]) if media else ids
-            self._characters += len(segment)
-        return [tuple(map(known.__getitem__, segments)) for segments in texts]
+        split = list(map(self._split, texts))
+        lines = {segment: self._lines(segment) for segment in self._unknown(split)}
+        new = self._unknown(lines.values())
+        for text, ids in zip(new, encode_packed(self._tokenizer, new, special_tokens=False), strict=True):
+            media = MEDIA.fullmatch(text)
+            self._remember(text, pack([~int(media[1])]) if media else ids)
+        for segment, parts in lines.items():
+            if len(parts) > 1:
+                self._remember(segment, b"".join(map(self._known.__getitem__, parts)))
+        return [tuple(map(self._known.__getitem__, segments)) for segments in split]
 
+    def _unknown(self, lists: Iterable[list[str]]) -> list[str]:
+        return list(dict.fromkeys(itertools.filterfalse(self._known.__contains__, itertools.chain(*lists))))
 
-def _round_media(text: str) -> list[str]:
-    cuts = [0, *(cut for media in MEDIA.finditer(text) for cut in media.span()), len(text)]
-    return [text[start:end] for start, end in itertools.pairwise(cuts)]
+    def _remember(self, text: str, ids: bytes) -> None:
+        self._known[text] = ids
+        self._characters += len(text)
+
+    def _split(self, text: str) -> list[str]:
+        first, *others = text.split(self._separator) if self._separator else [text]
+        return [first, *map(self._separator.__add__, others)]
+
+    def _lines(self, segment: str) -> list[str]:
+        cuts = [cut for media in MEDIA.finditer(segment) for cut in media.span()]
+        if self._cuts_lines and len(segment) >= _LONG_SEGMENT:
+            cuts += [line_feed.end() for line_feed in LINE_START.finditer(segment)]
+        return [segment[start:end] for start, end in itertools.pairwise([0, *sorted(cuts), len(segment)])]

@@ -1,0 +1,118 @@
+"""The prefix aligner: chat logs, logs of ids and of completions, a production trace, and pairs."""
+
+import importlib.metadata
+import itertools
+import json
+import random
+import shutil
+
+from tests.plugins.prefix import traffic
+from tests.support import needs
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+APPLICATIONS = {f"app{n}": [fault] for n, fault in enumerate([*traffic.MENDABLE, "truncation"])} | {
+    "clean": []
+}
+PARSE = "import msgspec\nfor line in open({!r}, 'rb'): msgspec.json.decode(line)"
+ARRAYS = """
+import mldiff, numpy as np
+from mldiff.toolkit.ids import match_prefix
+a = np.arange({length}); b = a.copy(); b[{parting}] = 7
+"""
+
+
+def write_model(folder):
+    """SmolLM2's tokenizer with Qwen2.5's template, which shows tools and calls."""
+    folder.mkdir()
+    shutil.copy(needs.hub_file(MODEL, "tokenizer.json"), folder)
+    config = json.loads(needs.hub_file(MODEL, "tokenizer_config.json").read_text())
+    template = importlib.metadata.distribution("trl").locate_file("trl/chat_templates/qwen2_5.jinja")
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps(config | {"chat_template": template.read_text()})
+    )
+    return folder
+
+
+def chats(requests):
+    for _, record in traffic.traffic(APPLICATIONS, requests, seed=1, concurrent=64):
+        yield record.pop("request") | record
+
+
+def completions(requests):
+    for record in chats(requests):
+        prompt = "".join(f"{turn['role']}: {turn['content'] or ''}\n" for turn in record["messages"])
+        reply = record["response"]["choices"][0]["message"]["content"] or ""
+        yield {"prompt": f"{prompt}assistant:", "response": {"choices": [{"text": f" {reply}"}]}}
+
+
+def id_lists(requests):
+    rng = random.Random(1)
+    conversations = [[] for _ in range(64)]
+    for _ in range(requests):
+        ids = rng.choice(conversations)
+        ids[:] = (ids if 0 < len(ids) < 3000 else [*range(500)]) + rng.choices(range(50_000), k=200)
+        yield {"input_ids": ids[:-50], "output_ids": ids[-50:]}
+
+
+def run(bench):
+    model = write_model(bench.folder / "model")
+
+    def log_row(label, records, *options, peer=None, **settings):
+        if not bench.wanted(label):
+            return None
+        log = traffic.write_log(bench.folder / "log.jsonl", records)
+        ours, floor = bench.mldiff("prefix", log, *options), bench.python(PARSE.format(str(log)))
+        return bench.row(label, ours, peer=peer and peer(log), floor=floor, **{"runs": 1, **settings})
+
+    def kvlint(log):
+        return bench.peer("kvlint", "kvlint==0.1.1").program("kvlint", "lint", log, "--model", model)
+
+    def cachelint(log):
+        peer = bench.peer("cachelint", "cachelint==0.1.0a2")
+        return peer.program("cachelint", "analyze", log, "--provider", "openai")
+
+    chat = ("--tokenizer", model)
+    log_row("20 chat requests", chats(20), *chat, runs=3)
+    usual = log_row(
+        "2,000 chat requests", chats(2000), *chat, peer=kvlint, speedup=5, memory_share=0.25, runs=2
+    )
+    log_row(
+        "20,000 chat requests",
+        chats(20_000),
+        *chat,
+        peer=cachelint,
+        speedup=1,
+        megabytes=400,
+        tenfold_of=usual,
+    )
+    for engine in ("vllm", "sglang", "llama.cpp"):
+        log_row(f"Engine {engine}, 2,000 chats", chats(2000), *chat, "--engine", engine, "--capacity", 50_000)
+    log_row("2,000 completion requests", completions(2000), *chat)
+    usual = log_row("2,000 lists of ids", id_lists(2000))
+    log_row("20,000 lists of ids", id_lists(20_000), tenfold_of=usual)
+
+    def llmtrafficlens(log):
+        peer = bench.peer("llmtrafficlens", "llmtrafficlens==0.13.4")
+        return peer.program("llmtrafficlens", "profile", log, "--format", "mooncake")
+
+    lines = needs.shared_file("mooncake_conversation_trace.jsonl").read_text().splitlines()
+    trace = list(map(json.loads, lines))
+    usual = log_row("The Mooncake trace", trace, peer=llmtrafficlens, speedup=2, runs=5)
+    copies = (
+        request | {"hash_ids": [id_ + copy * 10**6 for id_ in request["hash_ids"]]}
+        for copy, request in itertools.product(range(10), trace)
+    )
+    log_row("Ten Mooncake traces", copies, tenfold_of=usual)
+    pairs(bench, model)
+
+
+def pairs(bench, model):
+    whole, early = (ARRAYS.format(length=10**6, parting=parting) for parting in (-1, 100))
+    floor = bench.python(whole, timed="(a != b).argmax()", calls=300)
+    match, compare = "match_prefix(a, b)", "mldiff.compare(a, b, using='prefix')"
+    bench.row("match_prefix, a million ids", bench.python(whole, match, 300), floor=floor, floor_ratio=3)
+    bench.row("match_prefix, a million ids parting at 100", bench.python(early, match, 300), floor=floor)
+    bench.row("A pair report, a million ids", bench.python(whole + compare, compare, 300), floor=floor)
+    for name, minute in (("a.txt", 15), ("b.txt", 47)):
+        (bench.folder / name).write_text(f"It is 09:{minute}. " + traffic.sentence(random.Random(1), 2000))
+    bench.row("A pair of prompts", bench.mldiff("prefix", "a.txt", "b.txt", "--tokenizer", model))

@@ -1,0 +1,171 @@
+"""Each engine against a simulation that is as plain as can be."""
+
+import collections
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mldiff
+from tests.plugins.prefix.reading import causes, each_request
+from tests.support import needs
+
+
+def common(a, b):
+    count = 0
+    while count < min(len(a), len(b)) and a[count] == b[count] >= 0:
+        count += 1
+    return count
+
+
+def held(request, engine):
+    reply = request["output_ids"]
+    return request["input_ids"] + (reply if engine in ("ideal", "litert") else reply[:-1])
+
+
+def blocks_of(number, request, engine, block):
+    """Each block is named by all that comes before it. A placeholder equals no other."""
+    ids = [id_ if id_ >= 0 else ("media", number) for id_ in held(request, engine)]
+    return [(request["cache_salt"], *ids[:end]) for end in range(block, len(ids) + 1, block)]
+
+
+def found_tokens(keys, cached, request, engine, block):
+    hits = next((index for index, key in enumerate(keys) if key not in cached), len(keys))
+    return min(hits, max(len(request["input_ids"]) - (engine != "ideal"), 0) // block) * block
+
+
+def naive_blocks(log, engine, block, capacity):
+    caches = collections.defaultdict(list)
+    for number, request in enumerate(log):
+        keys, cache = blocks_of(number, request, engine, block), caches[request["model"]]
+        yield found_tokens(keys, cache, request, engine, block)
+        cache[:] = (keys + [key for key in cache if key not in keys])[: capacity and capacity // block]
+
+
+def naive_leaves(log, block, capacity):
+    """The cache is a list of runs of blocks, newest first. A run is cut where a request leaves it."""
+    caches = collections.defaultdict(list)
+    for number, request in enumerate(log):
+        keys, runs = blocks_of(number, request, "sglang", block), caches[request["model"]]
+        cached = [key for run in runs for key in run]
+        yield found_tokens(keys, cached, request, "sglang", block)
+        used = [[key for key in run if key in keys] for run in runs] + [[k for k in keys if k not in cached]]
+        rest = [[key for key in run if key not in keys] for run in runs]
+        runs[:] = sorted(filter(None, used), key=lambda run: len(run[0])) + list(filter(None, rest))
+        while capacity is not None and sum(map(len, runs)) * block > capacity:
+            runs.pop()
+
+
+def naive_slots(log, engine, count, capacity):
+    servers = collections.defaultdict(lambda: [{"ids": [], "salt": "", "used": -1} for _ in range(count)])
+    for number, request in enumerate(log):
+        prompt, slots = request["input_ids"], servers[request["model"]]
+        for slot in slots:
+            slot["common"] = common(slot["ids"], prompt) if slot["salt"] == request["cache_salt"] else 0
+        similar = [slot for slot in slots if 10 * slot["common"] > len(prompt)]
+        oldest = min(reversed(slots), key=lambda slot: slot["used"])
+        slot = max(similar, key=lambda slot: slot["common"], default=oldest)
+        yield min(slot["common"], max(len(prompt) - (engine != "litert"), 0))
+        slot.update(ids=held(request, engine)[: capacity and capacity // count], salt=request["cache_salt"])
+        slot["used"] = number
+
+
+@st.composite
+def logs(draw):
+    """Each request goes on from a part of an earlier one, so that they share much."""
+    log, ids = [], st.lists(st.sampled_from([1, 2, 3] * 6 + [-1]), max_size=12)
+    for _ in range(draw(st.integers(1, 14))):
+        base = held(draw(st.sampled_from(log)), "ideal") if log else []
+        log.append(
+            {
+                "input_ids": base[: len(base) - draw(st.integers(0, len(base)))] + draw(ids),
+                "output_ids": draw(st.lists(st.integers(1, 3), max_size=4)),
+                "model": draw(st.sampled_from("aaaaab")),
+                "cache_salt": draw(st.sampled_from(["", "", "", "", "", "s"])),
+            }
+        )
+    return log
+
+
+@pytest.mark.unread_reports
+@pytest.mark.parametrize("engine", ["ideal", "litert", "vllm", "sglang", "llama.cpp"])
+@settings(derandomize=True, deadline=None, max_examples=80)
+@given(log=logs(), size=st.integers(1, 4), capacity=st.none() | st.integers(0, 60))
+def test_equals_a_naive_simulation(engine, log, size, capacity):
+    if engine in ("litert", "llama.cpp"):
+        options = {"slots": size} if engine == "llama.cpp" else {}
+        expected = naive_slots(log, engine, options.get("slots", 1), capacity)
+    else:
+        options = {"block_size": size}
+        expected = (
+            naive_leaves(log, size, capacity)
+            if engine == "sglang"
+            else naive_blocks(log, engine, size, capacity)
+        )
+    report = mldiff.compare(
+        log, using="prefix", engine=engine, capacity=capacity, per_request=True, **options
+    )
+    assert each_request(report) == list(expected)
+
+
+def test_vllm_has_blocks_of_64_and_says_so():
+    report = mldiff.compare([list(range(128))] * 2, using="prefix", engine="vllm")
+    assert report.metrics["reused_tokens"] == 64
+    assert "blocks of 64" in report.section("cache").note
+
+
+def test_one_slot_loses_interleaved_conversations_and_two_do_not():
+    first, second = list(range(50)), list(range(100, 150))
+    log = [first, second, [*first, 7], [*second, 7]]
+    [row] = mldiff.compare(log, using="prefix", engine="llama.cpp").section("breaks").changes
+    assert (row.kind, row.data["lost_tokens"], row.data["lines"]) == ("evicted", 100, [3, 4])
+    assert mldiff.compare(log, using="prefix", engine="llama.cpp", slots=2).verdict == "same"
+
+
+@pytest.mark.parametrize("options", [{"slots": 2}, {"engine": "litert", "block_size": 4}, {"time_step": 1}])
+def test_an_option_that_would_do_nothing_is_refused(options):
+    with pytest.raises(mldiff.InputError, match="--"):
+        mldiff.compare([[1], [2]], using="prefix", **options)
+
+
+def plain_lru_rate(trace, capacity):
+    cache, reused = collections.OrderedDict(), 0
+    for request in trace:
+        ids = request["hash_ids"]
+        hits = next((index for index, id_ in enumerate(ids) if id_ not in cache), len(ids))
+        reused += min(hits * 512, request["input_length"])
+        for id_ in reversed(ids):
+            cache[id_] = None
+            cache.move_to_end(id_)
+        while len(cache) > capacity // 512:
+            cache.popitem(last=False)
+    return reused / sum(request["input_length"] for request in trace)
+
+
+def test_the_mooncake_trace():
+    path = needs.shared_file("mooncake_conversation_trace.jsonl")
+    trace = list(map(json.loads, path.read_text().splitlines()))
+    report = mldiff.compare(path, using="prefix")
+    assert (report.verdict, round(100 * report.metrics["reuse_rate"], 2)) == ("same", 37.36)
+    assert "only eviction" in report.headline
+    points = report.section("cache").figures[0].series[0].points
+    assert points[-1][1] == pytest.approx(100 * report.metrics["reuse_rate"])
+    for capacity, percent in points[::2]:
+        assert percent == pytest.approx(100 * plain_lru_rate(trace, capacity), abs=1e-9)
+    limited = mldiff.compare(path, using="prefix", capacity=3_000_000)
+    assert limited.metrics["reuse_rate"] == pytest.approx(plain_lru_rate(trace, 3_000_000), abs=1e-12)
+    assert causes(limited) == [("evicted", "cache")]
+    lost = report.metrics["reused_tokens"] - limited.metrics["reused_tokens"]
+    assert limited.section("breaks").changes[0].data["lost_tokens"] == lost
+
+
+@pytest.mark.parametrize(("engine", "reused"), [("ideal", 40), ("vllm", 32), ("llama.cpp", 39)])
+def test_a_trace_with_another_block_size(engine, reused):
+    trace = [{"hash_ids": ["a", "b", 2**70 % 2**63], "input_length": 40}] * 2
+    assert (
+        mldiff.compare(trace, using="prefix", engine=engine, block_size=16).metrics["reused_tokens"] == reused
+    )
+    unsized = mldiff.compare(trace, using="prefix", engine=engine)
+    assert unsized.verdict == "inconclusive"
+    assert "--block-size" in unsized.problems[0].message
