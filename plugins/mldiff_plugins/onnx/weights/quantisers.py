@@ -82,7 +82,9 @@ def _layout(node: NodeProto, axis: int, codes: Tensor | None) -> dict[str, Any]:
 
 def _of_integer_operator(node: NodeProto, wiring: Wiring) -> Iterator[Quantisation]:
     """Dynamic quantisation scales the result: Cast(result) * (the input's scale * the weight's scale)."""
-    for cast in _readers_of(node, "Cast", wiring):
+    # Older quantisers add the bias before that, as integers.
+    results = [node, *_readers_of(node, "Add", wiring)]
+    for cast in (cast for result in results for cast in _readers_of(result, "Cast", wiring)):
         for rescale in _readers_of(cast, "Mul", wiring):
             for product in map(wiring.maker, rescale.input):
                 if product is not None and product.op_type == "Mul":

@@ -52,10 +52,12 @@ def spelt(value: np.generic | bytes) -> str:
 
 
 def _share(distance: Distance) -> str:
+    if distance.changed == distance.size:
+        return "all changed"
     if distance.changed <= _MOST_COUNTED_OUT:
         return f"{distance.changed} of {distance.size:,} changed"
     return f"{format_percent(distance.changed_share)} changed"
 
 
 def _cosine(cosine: float) -> str:
-    return "> 0.999999" if cosine > 0.999999 else f"{cosine:.6f}"
+    return ">0.999999" if cosine > 0.999999 else f"{cosine:.6f}"

@@ -117,10 +117,18 @@ class _Pair:
                 yield f"over the common {list(found.shape)}"
             elif self.values[0].shape != self.values[1].shape:
                 yield "in row-major order"
+            if self._lacks_a_scale():
+                yield "as stored, for no scale was found"
             yield from range_remarks(found)
             yield from distance_remarks(found)
         if self.a.reader and not self.a.copies:
             yield f"read by {self.a.reader}"
+
+    def _lacks_a_scale(self) -> bool:
+        """Whether real numbers were held against small integers, which are most likely codes."""
+        stored = [values.tensor.element for values in self.values if isinstance(values, Stored)]
+        codes = sum("int" in element.name and element.bits <= 8 for element in stored)
+        return codes == 1 and (len(stored) == 1 or any(element.is_float for element in stored))
 
 
 def _is_short(values: Values) -> bool:

@@ -128,7 +128,10 @@ def test_dynamic_quantisation_and_its_fused_form(grid):
         node("Mul", "qs,s", "both"),
         node("Mul", "floats,both"),
     ]
-    for nodes in (spelt_out, [node("DynamicQuantizeMatMul", "x,w,s,z", domain="com.microsoft")]):
+    with_bias = [*spelt_out[:2], node("Add", "integers,bias", "biased"), *spelt_out[3:]]
+    with_bias.insert(3, node("Cast", "biased", "floats", to=TensorProto.FLOAT))
+    constants["bias"] = np.zeros(4, "i4")
+    for nodes in (spelt_out, with_bias, [node("DynamicQuantizeMatMul", "x,w,s,z", domain="com.microsoft")]):
         graph = Graph(nodes, **constants)
         np.testing.assert_allclose(graph.real_weight(), graph.run(), rtol=1e-5)
 

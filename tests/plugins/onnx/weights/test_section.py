@@ -127,6 +127,11 @@ def test_a_cast_is_told_from_a_cast_and_an_edit():
     assert row(a, b).data["flushed_to_zero"] == 0
 
 
+def test_codes_without_a_scale_are_marked():
+    assert "no scale was found" in row(normal(4), np.int8([1, 2, 3, 4])).note
+    assert "no scale" not in row(np.int64([1]), np.int8([2])).note
+
+
 def test_sparse_against_dense():
     a = np.eye(50, dtype="f4")
     assert row(sparse(a), a * 2).data["changed"] == 50
