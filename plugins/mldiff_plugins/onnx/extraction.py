@@ -17,7 +17,7 @@ from mldiff import InputError
 from mldiff_plugins.onnx.structure.protos import names_read, node_name
 
 # Before this version, every initializer had to be a graph input as well.
-_FREE_INITIALIZERS_IR = 4
+FREE_INITIALIZERS_IR = 4
 # Shape inference reads shapes and axes, but no weights.
 _INFERENCE_ELEMENTS = 1024
 
@@ -32,21 +32,19 @@ def extract_subgraph(
     values of Constant nodes, which are copied in. After a pass over the model, choosing the outputs costs
     O(T + N·K) for T wanted values and N nodes of K outputs.
     """
-    graph = model.graph
-    chosen = _positions(graph, nodes)
-    cut = [node for position, node in enumerate(graph.node) if position in chosen]
-    rest = [node for position, node in enumerate(graph.node) if position not in chosen]
-    needed = {*wanted, *(output.name for output in graph.output)}
-    needed.update(name for node in rest for name in names_read(node))
-    outputs = [name for node in cut for name in node.output if name and name in needed]
-
     cutter = Cutter(model)
-    constants = {node.output[0]: node for node in rest if node.op_type == "Constant"}
-    outside = cutter.read_from_outside(cut)
-    inputs = [name for name in outside if name not in constants and name not in cutter.initializers]
+    chosen = _positions(model.graph, nodes)
+    needed = {*wanted, *(output.name for output in model.graph.output)}
+    needed.update(name for at, reads in enumerate(cutter.reads) if at not in chosen for name in reads)
+    cut = sorted(chosen)
+    outputs = [name for at in cut for name in cutter.makes[at] if name in needed]
+
+    makers = [cutter.makers[name] for name in cutter.read_from_outside(cut) if name in cutter.makers]
+    cut = [at for at in makers if cutter.nodes[at].op_type == "Constant"] + cut
+    inputs = [name for name in cutter.read_from_outside(cut) if name not in cutter.initializers]
     known = inferred_values(model)
     return cutter.cut(
-        [*(constants[name] for name in outside if name in constants), *cut],
+        cut,
         [known.get(name) or ValueInfoProto(name=name) for name in inputs],
         [known.get(name) or ValueInfoProto(name=name) for name in outputs],
     )
@@ -86,20 +84,21 @@ def inferred_values(model: ModelProto) -> dict[str, ValueInfoProto]:
 
 
 class Cutter:
-    """An index of one model, so that each cut costs only its own size."""
+    """An index of one model, so that each cut costs only its own size. Nodes are known by position."""
 
     def __init__(self, model: ModelProto) -> None:
         self.model = model
         self.nodes = list(model.graph.node)
         self.reads = [names_read(node) for node in self.nodes]
-        self.makers = {name: at for at, node in enumerate(self.nodes) for name in node.output if name}
+        self.makes = [[name for name in node.output if name] for node in self.nodes]
+        self.makers = {name: position for position, names in enumerate(self.makes) for name in names}
         self.initializers: dict[str, TensorProto | SparseTensorProto] = {
             **{tensor.name: tensor for tensor in model.graph.initializer},
             **{tensor.values.name: tensor for tensor in model.graph.sparse_initializer},
         }
 
     def upstream(self, wanted: Iterable[str], given: Container[str] = ()) -> list[int]:
-        """The positions of the nodes that compute `wanted` from `given`, each after those that it needs."""
+        """The nodes that compute `wanted` from `given`, each after those that it needs."""
         order: list[int] = []
         seen: set[int] = set()
         pending = [(self.makers[name], False) for name in wanted if name in self.makers][::-1]
@@ -114,20 +113,14 @@ class Cutter:
                 pending += ((self.makers[name], False) for name in needs if name in self.makers)
         return order
 
-    def nodes_for(self, wanted: Iterable[str], given: Container[str] = ()) -> list[NodeProto]:
-        return [self.nodes[position] for position in self.upstream(wanted, given)]
+    def read_from_outside(self, nodes: Sequence[int]) -> list[str]:
+        made = {name for position in nodes for name in self.makes[position]}
+        return list({name: None for position in nodes for name in self.reads[position] if name not in made})
 
-    @staticmethod
-    def read_from_outside(nodes: Sequence[NodeProto]) -> list[str]:
-        made = {name for node in nodes for name in node.output}
-        return list(dict.fromkeys(name for node in nodes for name in names_read(node) if name not in made))
-
-    def cut(
-        self, nodes: Sequence[NodeProto], inputs: Iterable[ValueInfoProto], outputs: Iterable[ValueInfoProto]
-    ) -> ModelProto:
+    def cut(self, nodes: Sequence[int], inputs: Iterable[ValueInfoProto], outputs: Iterable[ValueInfoProto]) -> ModelProto:
         """A model of copies of `nodes`, with the initializers that they read and that are not `inputs`."""
         piece = _model_like(self.model)
-        piece.graph.node.extend(nodes)
+        piece.graph.node.extend(self.nodes[position] for position in nodes)
         piece.graph.input.extend(inputs)
         piece.graph.output.extend(outputs)
         fed = {value.name for value in piece.graph.input}
@@ -141,7 +134,7 @@ class Cutter:
 
 def _model_like(model: ModelProto) -> ModelProto:
     return ModelProto(
-        ir_version=max(model.ir_version, _FREE_INITIALIZERS_IR),
+        ir_version=max(model.ir_version, FREE_INITIALIZERS_IR),
         opset_import=model.opset_import,
         functions=model.functions,
         graph=GraphProto(name=model.graph.name or "graph"),

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 import attrs
-from mldiff_plugins.onnx.options import Options
 
 from mldiff import Context, Findings, InputError, Problem, Section
 from mldiff.toolkit.numbers import count
+from mldiff_plugins.onnx.options import Options
 from mldiff_plugins.onnx.run.blame.places import lay_blame
 from mldiff_plugins.onnx.run.inputs.generated import Generator, NoValidInputsError
 from mldiff_plugins.onnx.run.inputs.given import read_inputs
@@ -50,10 +50,13 @@ def judge_behaviour(
             said = headline(interface, outputs, divergence, _tried(pair, reference))
             if any(section.decides and section.total for section in rest):
                 said += " The structure differs, which --strict counts."
+    deciding = outputs_section(pair, reference, outputs)
     return Findings(
         said,
         output_metrics(outputs) | structure.metrics,
-        [interface, divergence, outputs_section(pair, reference, outputs), *rest],
+        [interface, divergence, deciding, *rest]
+        if divergence.total
+        else [interface, deciding, *rest, divergence],
         problems + (list(structure.problems) if options.strict else []),
     )
 
@@ -75,6 +78,7 @@ def _split(sections: Sequence[Section], *, strict: bool) -> tuple[Section, list[
 def _run_both(pair: Pair, context: Context) -> tuple[Reference, list[Output]]:
     options = pair.options
     given = [{}] if options.inputs is None else read_inputs(options.inputs, pair.slots, context)
+    given = [pair.slots.defaults | values for values in given]
     generator = Generator(pair.a, pair.b, pair.slots, options.shape, options.seed)
     reference = _running(pair.a, lambda: pair.run_a(given, generator), context)
     runs_b = _running(pair.b, lambda: pair.run_b(reference.samples), context)
@@ -100,6 +104,9 @@ def _divergence(
     """The verdict is known by now, so a failure here loses only the explanation."""
     folder = pair.options.extract
 
+    if not outputs or (matching.proved and pair.a.runtime.provider == pair.b.runtime.provider):
+        return attrs.evolve(empty_divergence(), note="Nothing was extracted." if folder else "")
+
     def explain() -> tuple[Section, Path | None]:
         blame = lay_blame(pair, matching.tensor_pairs(), reference.samples, outputs)
         section = divergence_section(blame, matching)
@@ -113,7 +120,7 @@ def _divergence(
             return attrs.evolve(section, note=f"{section.note} Nothing was extracted: {error}.".strip()), None
 
     try:
-        section, draft = isolated(explain, context) if outputs else (empty_divergence(), None)
+        section, draft = isolated(explain, context)
     except (RunError, OSError, MemoryError) as error:
         return attrs.evolve(empty_divergence(), note=f"The tensors inside could not be compared: {error}.")
     return with_reproducer(section, deliver(draft, folder, pair, context)) if draft and folder else section

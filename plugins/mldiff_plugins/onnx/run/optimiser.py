@@ -6,6 +6,7 @@ import weakref
 from pathlib import Path
 
 import attrs
+from onnx import ModelProto
 
 from mldiff import Context, InputError, Source
 from mldiff_plugins.onnx.run.isolation import isolated
@@ -61,3 +62,16 @@ def _optimise(model: Model, level: str, path: Path) -> None:
         "session.optimized_model_external_initializers_file_name", "optimised.data"
     )
     runtime.open(proto, settings)
+    _drop_stale_inputs(proto, path)
+
+
+def _drop_stale_inputs(original: ModelProto, path: Path) -> None:
+    """If a model lists its initializers as inputs, the runtime goes on listing those that it folded away."""
+    had_default = {tensor.name for tensor in original.graph.initializer}
+    if any(value.name in had_default for value in original.graph.input):
+        optimised = ModelProto.FromString(path.read_bytes())
+        stale = had_default - {tensor.name for tensor in optimised.graph.initializer}
+        inputs = [value for value in optimised.graph.input if value.name not in stale]
+        del optimised.graph.input[:]
+        optimised.graph.input.extend(inputs)
+        path.write_bytes(optimised.SerializeToString())

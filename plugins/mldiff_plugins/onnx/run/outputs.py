@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from mldiff_plugins.onnx.run.masks import without_masks
 from mldiff_plugins.onnx.run.pair import Outputs, Pair
 from mldiff_plugins.onnx.run.tolerance import Gap, Tolerance, measure, merged
 from mldiff_plugins.onnx.storage.elements import Array, is_float
@@ -22,41 +23,51 @@ class Predictions:
 
 @attrs.frozen
 class Output:
-    """One output that both sides have. `gaps` holds one for each sample, or none if the output is random."""
+    """One output that both sides have. `gaps` holds one for each sample, and `gap` the worst of them.
+
+    `unchecked` says why nothing is known of the output, if that is so.
+    """
 
     name_a: str
     name_b: str
     tolerance: Tolerance
-    gaps: list[Gap]
-    gap: Gap
-    random_source: str | None = None
+    gaps: list[Gap] = attrs.Factory(list)
+    gap: Gap = attrs.Factory(Gap)
+    unchecked: str = ""
     predictions: Predictions | None = None
-
-    @property
-    def unchecked(self) -> str:
-        """Why nothing is known of this output, if so."""
-        if self.random_source:
-            return f"fed by the random {self.random_source}"
-        if self.gap.kind or self.gap.finite:
-            return ""
-        return "without a finite value on the inputs tried" if self.gap.size else "empty on the inputs tried"
 
 
 def compare_outputs(pair: Pair, runs_a: Sequence[Outputs], runs_b: Sequence[Outputs]) -> list[Output]:
-    compared = []
-    for name_b, name_a in pair.outputs.items():
-        tolerance, random_source = pair.tolerance(name_a, name_b), pair.random_source(name_a, name_b)
-        values = (
-            [] if random_source else [(a[name_a], b[name_b]) for a, b in zip(runs_a, runs_b, strict=True)]
-        )
-        gaps = [measure(a, b, tolerance) for a, b in values]
-        predictions = _predictions(values) if "logit" in name_a.lower() else None
-        compared.append(Output(name_a, name_b, tolerance, gaps, merged(gaps), random_source, predictions))
-    return compared
+    return [
+        _compare(pair, name_a, name_b, [(a[name_a], b[name_b]) for a, b in zip(runs_a, runs_b, strict=True)])
+        for name_b, name_a in pair.outputs.items()
+    ]
+
+
+def _compare(pair: Pair, name_a: str, name_b: str, values: Sequence[tuple[Any, Any]]) -> Output:
+    tolerance = pair.tolerance(name_a, name_b)
+    if source := pair.random_source(name_a, name_b):
+        return Output(name_a, name_b, tolerance, unchecked=f"fed by the random {source}")
+    gaps = [measure(a, b, tolerance) for a, b in values]
+    gap = merged(gaps)
+    unchecked = "" if gap.kind else _doubt(gap, values, tolerance)
+    predictions = _predictions(values) if "logit" in name_a.lower() else None
+    return Output(name_a, name_b, tolerance, gaps, gap, unchecked, predictions)
+
+
+def _doubt(gap: Gap, values: Sequence[tuple[Any, Any]], tolerance: Tolerance) -> str:
+    """Why an output that is within tolerance shows nothing by that."""
+    if not gap.finite:
+        return "without a finite value on the inputs tried" if gap.size else "empty on the inputs tried"
+    for a, b in values:
+        bare = without_masks(a, b)
+        if bare[0] is not a and measure(*bare, tolerance).kind:
+            return "masked with values so large that the default atol hides a difference (set --atol)"
+    return ""
 
 
 def _predictions(values: Sequence[tuple[Any, Any]]) -> Predictions | None:
-    if not values or not all(_are_logits(a, b) for a, b in values):
+    if not all(_are_logits(a, b) for a, b in values):
         return None
     same_top, divergence = [], []
     for whole_a, whole_b in values:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-from mldiff_plugins.onnx.options import Options
 
+from mldiff_plugins.onnx.options import Options
 from mldiff_plugins.onnx.run.inputs.generated import FLAVOURS, Generator
 from mldiff_plugins.onnx.run.inputs.slots import Sample, Slots, paired_names
 from mldiff_plugins.onnx.run.runtime import RunError, RunTimeoutError, Session, find_provider
@@ -41,9 +41,11 @@ class Pair:
         self.slots = Slots(self.a, self.b)
         self.outputs = paired_names(self.a.outputs, self.b.outputs)
 
+    def is_16_bit(self, name_a: str, name_b: str) -> bool:
+        return name_a in self.a.lineage.sixteen_bit or name_b in self.b.lineage.sixteen_bit
+
     def default_tolerance(self, name_a: str, name_b: str) -> Tolerance:
-        narrow = name_a in self.a.lineage.sixteen_bit or name_b in self.b.lineage.sixteen_bit
-        return Tolerance(RTOL_16_BIT if narrow else RTOL)
+        return Tolerance(RTOL_16_BIT if self.is_16_bit(name_a, name_b) else RTOL)
 
     def tolerance(self, name_a: str, name_b: str) -> Tolerance:
         rtol = self.default_tolerance(name_a, name_b).rtol if self.options.rtol is None else self.options.rtol

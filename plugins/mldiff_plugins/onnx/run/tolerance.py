@@ -131,7 +131,9 @@ def _measure_exactly(a: Array, b: Array) -> Gap:
     return Gap(
         kind="values",
         max_abs=apart.max_abs,
-        max_rel=max(float(_relative(x, y, rms).max()) for x, y in zip(_wide(a), _wide(b), strict=True)),
+        max_rel=max(
+            _largest_relative(abs(x - y), abs(x), rms) for x, y in zip(_wide(a), _wide(b), strict=True)
+        ),
         relative_l2=apart.relative_l2,
         cosine=apart.cosine,
         index=index,
@@ -142,7 +144,7 @@ def _measure_exactly(a: Array, b: Array) -> Gap:
 
 def _measure_floats(a: Array, b: Array, tolerance: Tolerance) -> Gap:
     # Not `==`, since the sign of a zero matters to the nodes that come after.
-    if a.dtype == b.dtype and np.array_equal(a.reshape(-1).view(np.uint8), b.reshape(-1).view(np.uint8)):
+    if a.dtype == b.dtype and np.array_equal(a.ravel().view(np.uint8), b.ravel().view(np.uint8)):
         return Gap(size=a.size, finite=int(np.count_nonzero(np.isfinite(a))))
     if not a.size:
         return Gap()
@@ -156,10 +158,11 @@ def _measure_floats(a: Array, b: Array, tolerance: Tolerance) -> Gap:
             if first_broken is None and broken.any():
                 first_broken = start + int(broken.argmax())
             x, y = np.where(sound, x, 0), np.where(sound, y, 0)
-        excess = np.abs(x - y) - (atol + tolerance.rtol * np.abs(x))
+        errors, sizes = np.abs(x - y), np.abs(x)
+        excess = errors - (atol + tolerance.rtol * sizes)
         outside += int(np.count_nonzero(excess > 0))
         worst = max(worst, (float(excess.max()), -(start + int(excess.argmax()))))
-        max_rel = max(max_rel, float(_relative(x, y, rms).max()))
+        max_rel = max(max_rel, _largest_relative(errors, sizes, rms))
     index = _index(-worst[1] if first_broken is None else first_broken, a)
     shown = str(a[index]), str(b[index])
     counts = {"size": a.size, "finite": finite, "outside": outside}
@@ -187,17 +190,21 @@ def _root_mean_square(array: Array) -> tuple[float, int]:
     """Of the finite values, and their count."""
     norms, count = [], 0
     for chunk in _wide(array):
-        sizes = np.abs(chunk[np.isfinite(chunk)])
+        sizes = np.abs(chunk)
+        if not math.isfinite(largest := float(sizes.max())):
+            sizes = sizes[np.isfinite(sizes)]
+            largest = float(sizes.max(initial=0))
         count += len(sizes)
         # Scaled first, since squares that overflowed would make every difference tolerable.
-        if largest := float(sizes.max(initial=0)):
-            norms.append((largest, float(np.square(sizes / largest).sum())))
+        if largest:
+            sizes /= largest
+            norms.append((largest, float(np.einsum("i,i", sizes, sizes))))
     return math.hypot(*(largest * math.sqrt(squares / count) for largest, squares in norms)), count
 
 
-def _relative(a: Array, b: Array, rms: float) -> Array:
-    errors = np.abs(a - b)
-    return np.asarray(np.where(errors > 0, errors / (np.abs(a) + rms), 0))
+def _largest_relative(errors: Array, sizes: Array, rms: float) -> float:
+    # Where A is all zeros, an element that agrees gives 0 / 0, which fmax skips.
+    return float(np.fmax.reduce(errors / (sizes + rms), initial=0))
 
 
 def _index(flat: Any, array: Array) -> tuple[int, ...]:

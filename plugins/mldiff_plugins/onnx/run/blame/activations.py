@@ -28,7 +28,7 @@ class Activations(Mapping[str, Array]):
             return
         self._file = self._file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
         self._held[name] = value.dtype, self._file.seek(0, 2), value.shape
-        self._file.write(value.reshape(-1).view(np.uint8))
+        self._file.write(value.ravel().view(np.uint8))
 
     def close(self) -> None:
         if self._file:

@@ -6,6 +6,7 @@ heals: a later joint is better off with B's own value than with A's. Those joint
 """
 
 import contextlib
+import re
 import statistics
 from collections.abc import Iterable
 
@@ -22,6 +23,9 @@ MARKED = 10
 FOLLOWED_STEPS = 8
 FOLLOWED_SUSPECTS = 200
 _ROUNDS = 3
+_NEAR = 0.25
+_ROUNDING_ERROR = 0.2
+_QUANTISED = re.compile("[Qq]uantize|Integer|QLinear|NBits")
 
 
 @attrs.frozen
@@ -63,20 +67,29 @@ def _cross_examine(
     """The joints that are wrong matches, and the suspects whose error dies away."""
     suspects = [name for name, gap in created.items() if gap.kind]
     wrong = _healed(joints, created, experiments.free)
-    lasting = _lasting(pair, joints, experiments.free, joints.twin)
+    lasting = _lasting(joints, experiments.free, joints.twin)
     harmless = {name for name in suspects if name not in lasting}
-    open_cases = [name for name in suspects if name not in harmless]
+    open_cases = [
+        name for name in suspects if name not in harmless and not _is_rounding(name, joints, created)
+    ]
     # With one suspect, B's own run was the trial. With more, each is tried without the others' error.
     for name in sorted(open_cases, key=lambda name: -created[name].relative_l2)[:FOLLOWED_SUSPECTS]:
         followed = joints.below(name, FOLLOWED_STEPS)
         if len(suspects) > 1 and name not in wrong and (gaps := experiments.released(followed, joints)):
             wrong |= _healed(joints, created, gaps)
-            if name not in _lasting(pair, joints, gaps, followed):
+            if name not in _lasting(joints, gaps, followed):
                 harmless.add(name)
     # Tensors of other shapes that do no harm are not the same quantity. Nor are two ways to spell a shape.
     spellings = ("int32", "int64")
     wrong |= {n for n in harmless if created[n].kind == "shape" or pair.b.element_types[n] in spellings}
     return wrong - pair.outputs.keys(), harmless
+
+
+def _is_rounding(name: str, joints: Joints, created: Gaps) -> bool:
+    """Whether this is just the error that a quantised piece is expected to add."""
+    return created[name].relative_l2 < _ROUNDING_ERROR and any(
+        _QUANTISED.search(node.op_type) for piece in joints.pieces(name) for node in piece
+    )
 
 
 def _healed(joints: Joints, created: Gaps, trial: Gaps) -> set[str]:
@@ -102,12 +115,12 @@ def _healed(joints: Joints, created: Gaps, trial: Gaps) -> set[str]:
     return wrong
 
 
-def _lasting(pair: Pair, joints: Joints, trial: Gaps, names: Iterable[str]) -> set[str]:
+def _lasting(joints: Joints, trial: Gaps, names: Iterable[str]) -> set[str]:
     """Those of `names` from which joints that differ lead to an output, or out of the trial."""
     lasting: set[str] = set()
     for name in reversed(list(names)):
         goes_on = any(child in lasting or child not in trial for child in joints.children[name])
-        if (name not in trial or trial[name].kind) and (goes_on or name in pair.outputs):
+        if (name not in trial or trial[name].kind) and (goes_on or name in joints.exits):
             lasting.add(name)
     return lasting
 
@@ -119,5 +132,5 @@ def _outlying(pair: Pair, joints: Joints, created: Gaps) -> list[str]:
         name
         for name, gap in created.items()
         if gap.kind
-        or gap.max_rel > max(MARKED * usual, pair.default_tolerance(joints.twin[name], name).rtol / MARKED)
+        or gap.max_rel > max(MARKED * usual, pair.default_tolerance(joints.twin[name], name).rtol * _NEAR)
     ]

@@ -9,6 +9,7 @@ import numpy as np
 from mldiff_plugins.onnx.run.blame.activations import Activations, batches, record
 from mldiff_plugins.onnx.run.blame.joints import Joints
 from mldiff_plugins.onnx.run.inputs.slots import Sample
+from mldiff_plugins.onnx.run.masks import without_masks
 from mldiff_plugins.onnx.run.pair import Pair
 from mldiff_plugins.onnx.run.runtime import RunError
 from mldiff_plugins.onnx.run.tolerance import Gap, measure
@@ -100,7 +101,7 @@ class Experiments:
 
     def _gap(self, name: str, value: Array) -> Gap:
         twin = self._twin[name]
-        return measure(self._truth[twin], value, self._pair.default_tolerance(twin, name))
+        return measure(*without_masks(self._truth[twin], value), self._pair.default_tolerance(twin, name))
 
     @contextlib.contextmanager
     def _recorded(self, names: Iterable[str], given: Mapping[str, Any]) -> Iterator[Activations]:

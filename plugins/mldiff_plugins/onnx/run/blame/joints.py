@@ -27,11 +27,13 @@ class Joints:
             above: dict[str, None] = {}
             for name in cutter.reads[position]:
                 above |= {name: None} if name in twin else nearest.get(name, {})
-            for name in cutter.nodes[position].output:
+            for name in cutter.makes[position]:
                 if name in twin:
                     self._link(name, list(above))
                 else:
                     nearest[name] = above
+        # An output that is no tensor, such as a sequence, is no joint: those just before it stand for it.
+        self.exits = {joint for name in pair.outputs for joint in nearest.get(name, [name])}
 
     def _link(self, name: str, parents: list[str]) -> None:
         self.parents[name] = parents
@@ -45,7 +47,8 @@ class Joints:
     def pieces(self, name: str) -> tuple[list[NodeProto], list[NodeProto]]:
         """A joint's piece of A and of B."""
         a, b = self._pair.a.cutter, self._pair.b.cutter
-        return a.nodes_for([self.twin[name]], self.in_a), b.nodes_for([name], self.twin)
+        in_a, in_b = a.upstream([self.twin[name]], self.in_a), b.upstream([name], self.twin)
+        return [a.nodes[position] for position in in_a], [b.nodes[position] for position in in_b]
 
     def below(self, name: str, steps: int) -> list[str]:
         """A joint and those within some steps after it, in graph order."""
@@ -78,7 +81,10 @@ def find_joints(pair: Pair, matched: Iterable[tuple[str, str]]) -> Joints:
             a, b = floats_a.get(a, a), floats_b.get(b, b)
         if a in types_a and b in types_b and _family(types_a[a]) == _family(types_b[b]):
             twin.setdefault(b, a)
-    return Joints(pair, twin)
+    joints = Joints(pair, twin)
+    # A value that B only converts, as with a Cast, is one joint and not two.
+    converted = {b for b, after in joints.children.items() if [twin[name] for name in after] == [twin[b]]}
+    return joints.without(converted - pair.outputs.keys()) if converted else joints
 
 
 def _dequantised(side: Side) -> Iterator[tuple[str, str]]:

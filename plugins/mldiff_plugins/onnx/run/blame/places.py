@@ -15,7 +15,8 @@ from mldiff_plugins.onnx.run.tolerance import Gap
 MOST_TRACES = 4
 
 # A `culprit` makes an output differ. The `largest` stands in when small errors only add up to that.
-Role = Literal["culprit", "largest", "outlier"]
+# An `overflow` is a culprit that the whole run hid, because the CPU computes runs of 16-bit nodes in 32 bits.
+Role = Literal["culprit", "overflow", "largest", "outlier"]
 
 
 @attrs.frozen
@@ -44,10 +45,12 @@ def lay_blame(
     pair: Pair, matched: Iterable[tuple[str, str]], samples: Sequence[Sample], outputs: Sequence[Output]
 ) -> Blame:
     joints = find_joints(pair, matched)
-    traces = [trace(pair, joints, samples[number]) for number in _worth_tracing(samples, outputs)]
+    traces = [trace(pair, joints, samples[number]) for number in _worth_tracing(pair, samples, outputs)]
     culprits = _places(pair, [Place(name, found) for found in traces for name in found.culprits])
     outliers = _places(pair, [Place(name, found) for found in traces for name in found.outliers])
     if not any(output.gap.kind for output in outputs):
+        if overflows := [place for place in culprits if _overflows(pair, place)]:
+            return Blame("overflow", overflows, [], overflows[0].trace)
         return Blame("outlier", _places(pair, culprits + outliers), [], traces[0])
     if culprits:
         guilty = {place.name for place in culprits}
@@ -56,24 +59,31 @@ def lay_blame(
         )
     # Only a joint that leads to an output that differs can have a part in that.
     differing = [output.name_b for output in outputs if output.gap.kind and output.name_b in joints.twin]
-    leading = {name for node in pair.b.cutter.nodes_for(differing) for name in node.output}
+    leading = {name for at in pair.b.cutter.upstream(differing) for name in pair.b.cutter.makes[at]}
     inexact = [Place(name, traces[0]) for name, gap in traces[0].created.items() if not gap.is_exact]
     ranked = sorted(outliers, key=_error, reverse=True) + sorted(inexact, key=_error, reverse=True)
     largest = [place for place in ranked if place.name in leading][:1]
     return Blame("largest", largest, [place for place in outliers if place not in largest], traces[0])
 
 
+def _overflows(pair: Pair, place: Place) -> bool:
+    return place.gap.kind == "non_finite" and pair.is_16_bit(place.trace.joints.twin[place.name], place.name)
+
+
 def _error(place: Place) -> tuple[bool, float]:
     return place.gap.severity
 
 
-def _worth_tracing(samples: Sequence[Sample], outputs: Sequence[Output]) -> list[int]:
+def _worth_tracing(pair: Pair, samples: Sequence[Sample], outputs: Sequence[Output]) -> list[int]:
     """The worst sample, and then each that fails in another way: of another flavour, or on other outputs."""
     gaps = [[output.gaps[number] for output in outputs if output.gaps] for number in range(len(samples))]
     worst = [max((gap.severity for gap in row), default=(False, 0.0)) for row in gaps]
     ways: dict[object, int] = {}
     for number in sorted(range(len(samples)), key=worst.__getitem__, reverse=True):
-        if not ways or worst[number][0]:
+        may_overflow = samples[number].flavour == "large" and any(
+            pair.is_16_bit(out.name_a, out.name_b) for out in outputs
+        )
+        if not ways or worst[number][0] or may_overflow:
             ways.setdefault((samples[number].flavour, *(gap.kind for gap in gaps[number])), number)
     return list(ways.values())[:MOST_TRACES]
 

@@ -67,11 +67,18 @@ class Slots:
             )
         self.all = slots
         self.required = [slot for slot in slots.values() if slot.required]
+        # Where only one side has a default, the other is fed that.
+        self.defaults = {
+            slot.name: side.model.tensor(original).array()
+            for side in (a, b)
+            for original in side.model.proto.graph.initializer
+            if original.name in side.inputs and (slot := slots[original.name]).required
+        }
 
     def feeds(self, side: Side, sample: Sample) -> dict[str, Any]:
         """A sample under this side's names, in its types."""
         names = self.name_in_a if side.label == "B" else {}
-        found = {name: sample.values.get(names.get(name, name)) for name in side.inputs}
+        found = {name: sample.values.get(names.get(name, name)) for name in side.feedable_inputs}
         return {name: _cast(value, slot_of(side, name)) for name, value in found.items() if value is not None}
 
 

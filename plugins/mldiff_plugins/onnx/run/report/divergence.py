@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 
 import attrs
-from mldiff_plugins.onnx.explain.diagrams import diagram_of_outputs
 from onnx import NodeProto
 
 from mldiff import Change, Chart, Figure, Piece, Section, Series, Table
+from mldiff_plugins.onnx.explain.diagrams import diagram_of_outputs
 from mldiff_plugins.onnx.run.blame.culprits import Trace
 from mldiff_plugins.onnx.run.blame.experiments import Gaps
 from mldiff_plugins.onnx.run.blame.places import Blame, Place
@@ -18,11 +18,13 @@ from mldiff_plugins.onnx.structure.protos import node_name
 
 _TITLES = {
     "culprit": "Where the error is created",
+    "overflow": "Where 16-bit floats overflow",
     "largest": "Where the most error is created",
     "outlier": "Local errors that stand out",
 }
 _NOTES = {
     "culprit": "Each of these pieces of B is wrong even when it is fed A's values. Earliest first.",
+    "overflow": "The CPU hides this by computing runs of 16-bit nodes in 32 bits; 16-bit hardware will not.",
     "largest": "No piece of B, fed A's values, is past tolerance: small errors add up or are amplified.",
     "outlier": "Each of these pieces of B, fed A's values, is off by more than the others are.",
 }
@@ -46,7 +48,7 @@ def divergence_section(blame: Blame, matching: Matching) -> Section:
         figures.append(_table("Local errors that stand out, but die away", blame.harmless))
     note = f"{_NOTES[blame.role]}{_first_non_finite(blame)}" if rows else ""
     title = _TITLES[blame.role] if rows else "Error inside the model"
-    return Section("divergence", title, rows, decides=False, figures=figures, note=note)
+    return Section("divergence", title, rows, decides=blame.role == "overflow", figures=figures, note=note)
 
 
 def _pieces(place: Place) -> tuple[list[NodeProto], list[NodeProto]]:
@@ -87,7 +89,7 @@ def _row(place: Place, matching: Matching | None) -> Change:
         _operators(a, where),
         _operators(b, where),
         data=data,
-        note=gap_sentence(place.gap),
+        note=gap_sentence(place.gap, brief=True),
         figures=[diagram_of_outputs(matching, where, *outputs)] if matching else [],
     )
 
@@ -95,7 +97,7 @@ def _row(place: Place, matching: Matching | None) -> Change:
 def _operators(piece: Sequence[NodeProto], where: str) -> list[Piece]:
     """The last few, with the name of the main one if `where` does not give it."""
     main = _main_node(piece)
-    name = "" if node_name(main) == where else node_name(main)
+    name = "" if node_name(main).startswith(where) else node_name(main)
     earlier = (
         [Piece(f"{len(piece) - _SHOWN_OPERATORS:,} earlier nodes")] if len(piece) > _SHOWN_OPERATORS else []
     )
@@ -118,7 +120,7 @@ def _ranking(blame: Blame) -> Table:
 
 def _table(title: str, places: Sequence[Place]) -> Table:
     rows = []
-    for place in sorted(places, key=lambda place: -place.gap.relative_l2)[:_TABLE_ROWS]:
+    for place in sorted(places, key=lambda place: (not place.gap.kind, -place.gap.relative_l2))[:_TABLE_ROWS]:
         gap, free = place.gap, place.trace.free.get(place.name)
         name = _name_in_a(place.trace, place.name)
         rows.append((name, gap.relative_l2, gap.max_abs, gap.max_rel, gap.cosine, free and free.relative_l2))

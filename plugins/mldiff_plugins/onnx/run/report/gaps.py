@@ -1,5 +1,6 @@
 """A gap in words and as data, for the rows of both sections."""
 
+import math
 from typing import Any
 
 from mldiff import spell_non_finite
@@ -12,15 +13,16 @@ def gap_data(gap: Gap) -> dict[str, Any]:
     return dict(spell_non_finite({name: getattr(gap, name) for name in figures}))
 
 
-def gap_sentence(gap: Gap) -> str:
+def gap_sentence(gap: Gap, *, brief: bool = False) -> str:
     a, b = gap.shown
     if gap.kind in ("shape", "type"):
         return f"A gives {a}, and B {b}."
     example = f"{f'at {list(gap.index)} ' if gap.index else ''}A has {a} and B {b}"
     if not gap.kind:
-        return f"Within tolerance, with a relative error of {format_number(gap.max_rel)}: {example}."
+        return f"Within tolerance, with a relative error of up to {format_number(gap.max_rel)}."
     count = f"{gap.outside:,} of {gap.size:,} elements {'is' if gap.outside == 1 else 'are'} off"
-    if gap.max_abs == float("inf"):
+    if gap.max_abs == math.inf:
         return f"{count}: {example}."
     largest, relative, cosine = map(format_number, (gap.max_abs, gap.max_rel, gap.cosine))
-    return f"{count}, by up to {largest} (relative {relative}, cosine {cosine}): {example}."
+    said = f"{count}, by up to {largest} (relative {relative}, cosine {cosine})"
+    return f"{said}." if brief else f"{said}: {example}."

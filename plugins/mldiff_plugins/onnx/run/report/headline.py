@@ -2,40 +2,45 @@
 
 from collections.abc import Sequence
 
-from mldiff import Section
+from mldiff import Change, Section
 from mldiff.toolkit.numbers import count
 from mldiff_plugins.onnx.run.outputs import Output
 from mldiff_plugins.onnx.run.report.outputs import listed
 
 
 def headline(interface: Section, outputs: Sequence[Output], divergence: Section, tried: str) -> str:
+    places = divergence.changes
     differing = [output.name_a for output in outputs if output.gap.kind]
     unchecked = [output.name_a for output in outputs if output.unchecked]
     if differing:
-        said = f"{listed(differing)} {'differs' if len(differing) == 1 else 'differ'}{_origin(divergence)}"
+        said = f"{listed(differing)} {'differs' if len(differing) == 1 else 'differ'}{_origin(places)}"
+    elif divergence.decides:
+        said = f"an output differs once 16-bit results are rounded as the model asks{_origin(places)}"
     elif unchecked:
         others = f", and the rest are within tolerance on {tried}" if len(unchecked) < len(outputs) else ""
         said = f"{listed(unchecked)} could not be checked{others}"
-    elif outputs:
-        said = f"every {'shared ' if interface.total else ''}output is within tolerance on {tried}"
-    else:
+    elif not outputs:
         said = "the models share no output to compare"
-    if interface.total:
-        return f"The interfaces differ{', and' if differing else ';'} {said}."
-    return (
-        f"{said[0].upper()}{said[1:]}."
-        if differing or unchecked or not outputs
-        else f"The interfaces agree, and {said}."
-    )
+    elif interface.total:
+        said = f"every shared output is within tolerance on {tried}"
+    else:
+        said = f"the interfaces agree, and every output is within tolerance on {tried}"
+    return f"The interfaces differ; {said}." if interface.total else f"{said[0].upper()}{said[1:]}."
 
 
-def _origin(divergence: Section) -> str:
-    if not divergence.total:
+def _origin(places: Sequence[Change]) -> str:
+    if not places:
         return ""
-    first = divergence.changes[0]
-    place = f"{first.data['op_a']} {first.where}"
-    if divergence.total > 1:
-        return f": error is created at {count(divergence.total, 'place')}, first at {place}"
+    first = places[0]
+    if len(places) > 2:
+        worst = max(places, key=lambda row: float(row.data["relative_l2"]))
+        most = "" if worst is first else f" and most at {_named(worst)}"
+        return f": error is created at {count(len(places), 'place')}, first at {_named(first)}{most}"
     if first.data["outside"] or first.kind != "values":
-        return f": the error is created at {place}"
-    return f": small errors grow, and the largest is created at {place}"
+        return f": the error is created at {' and at '.join(map(_named, places))}"
+    return f": small errors grow, and the largest is created at {_named(first)}"
+
+
+def _named(row: Change) -> str:
+    operator = row.data["op_a"]
+    return row.where if operator in row.where else f"{operator} {row.where}"
