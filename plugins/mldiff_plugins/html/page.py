@@ -12,9 +12,9 @@ from mldiff.toolkit.sides import line_up
 from mldiff.toolkit.visible import printable
 from mldiff_plugins.html.templating import macros
 
-_OPEN_ROWS = 20
+_OPEN_ROWS = 10
 _OPEN_DIAGRAMS = 3
-_PIECES, _CHARACTERS, _CONTEXT = 120, 600, 44
+_PIECES, _CHARACTERS, _CONTEXT = 120, 600, 60
 _LINKED_SECTIONS = 12
 
 
@@ -35,8 +35,9 @@ def page_parts(report: Report, limit: int | None, *, embedded: bool = False) -> 
     names = _anchors(report.sections)
     drawn = [(name, s) for name, s in zip(names, report.sections, strict=True) if has_content(s)]
     page = macros("page")
-    yield page.top(report, drawn[:_LINKED_SECTIONS], embedded)
-    room, written = budget.bytes, 0
+    top = page.top(report, drawn[:_LINKED_SECTIONS], embedded)
+    yield top
+    room, written = budget.bytes - size([top]), 0
     while written < len(drawn) and room > 0:
         share = _Budget(budget.rows, room / (len(drawn) - written))
         for part in _section_parts(*drawn[written], share, embedded):

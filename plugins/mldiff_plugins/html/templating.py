@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from mldiff.toolkit.figures import SIGNS, axis_title, cell_text, figure_lines, numeric_columns
+from mldiff.toolkit.fitting import named_inputs
 from mldiff.toolkit.numbers import count, format_number
 from mldiff.toolkit.sides import is_text
 from mldiff.toolkit.visible import printable, segments
@@ -51,6 +52,7 @@ def _environment() -> jinja2.Environment:
         digest=_digest,
         macros=macros,
         is_text=is_text,
+        named_inputs=named_inputs,
         blocks=blocks,
         plot=plot,
         draw=draw,

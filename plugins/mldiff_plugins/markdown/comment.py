@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from mldiff import Change, Figure, Report, Section
 from mldiff.toolkit.figures import SIGNS, figure_lines
-from mldiff.toolkit.fitting import has_content, not_shown, size, tally, within
+from mldiff.toolkit.fitting import has_content, named_inputs, not_shown, size, tally, within
 from mldiff.toolkit.numbers import format_number
 from mldiff.toolkit.sides import is_text, line_up
 from mldiff.toolkit.stack import stack, value_lists
@@ -45,8 +45,7 @@ def _summary(report: Report) -> Iterator[str]:
     yield f"## mldiff {prose(report.aligner)}"
     yield f"**{report.verdict.capitalize()}:** {prose(report.headline)}"
     if report.inputs:
-        sides = zip("AB", report.inputs, strict=False)
-        yield "\n".join(f"- {name}: {code(printable(given.name))}" for name, given in sides)
+        yield "\n".join(f"- {label}: {code(printable(name))}" for label, name in named_inputs(report))
     for problem in report.problems:
         yield f"> **Not checked:** {prose(problem.message)}"
     if report.metrics:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from mldiff import Figure, Report, Section
 from mldiff.toolkit.figures import figure_lines
-from mldiff.toolkit.fitting import has_content, not_shown, tally
+from mldiff.toolkit.fitting import has_content, named_inputs, not_shown, tally
 from mldiff.toolkit.numbers import format_number
 from mldiff.toolkit.visible import display_width, wrap
 from mldiff_plugins.text.rows import INDENT, change_lines
-from mldiff_plugins.text.screen import Share, share_screen
+from mldiff_plugins.text.screen import Blocks, Share, share_screen
 from mldiff_plugins.text.terminal import Terminal
 
 _SCREEN_LINES = 45
-_FOOTER_LINES = 2
+_FOOTER_LINES = 4
 _BRIEF_FIGURE_ROWS = 5
 
 
@@ -37,8 +37,12 @@ def _summary(report: Report, terminal: Terminal) -> Iterator[str]:
     yield from rest
     for problem in report.problems:
         yield from terminal.paragraph(f"! {problem.message}", 2, "inconclusive")
-    for name, given in zip("AB", report.inputs, strict=False):
-        yield f"  {terminal.paint(name, 'dim')}  {terminal.fit(given.name, terminal.width - 5)}"
+    for label, name in named_inputs(report):
+        yield f"  {terminal.paint(label, 'dim')}  {terminal.fit(name, terminal.width - 4 - len(label))}"
+    yield from _metrics(report, terminal)
+
+
+def _metrics(report: Report, terminal: Terminal) -> Iterator[str]:
     line, used = "", 0
     for name, value in report.metrics.items():
         number = format_number(value)
@@ -56,16 +60,20 @@ def _one_screen(sections: list[Section], room: int, terminal: Terminal) -> Itera
     shares = [
         Share(
             section,
-            rows=(change_lines(change, terminal, brief=True) for change in section.changes[:_SCREEN_LINES]),
-            figures=(_figure(figure, _BRIEF_FIGURE_ROWS, 2, terminal) for figure in section.figures),
+            heading=len(_heading(section, 0, terminal)),
+            rows=Blocks(change_lines(row, terminal, brief=True) for row in section.changes[:_SCREEN_LINES]),
+            figures=Blocks(_figure(figure, _BRIEF_FIGURE_ROWS, 2, terminal) for figure in section.figures),
         )
         for section in sections
     ]
-    share_screen(shares, room - sum(len(_heading(section, 0, terminal)) for section in sections))
+    share_screen(shares, room)
     for share in shares:
-        if share.section.total or share.section.ignored or share.section.note or share.figures.taken:
+        if share.shown:
             yield from _heading(share.section, share.rows.taken, terminal)
             yield from share.rows.lines + share.figures.lines
+    unseen = (share.section for share in shares if not share.shown)
+    if others := ", ".join(f"{s.title} ({counts})" for s in unseen if (counts := tally(s, 0))):
+        yield from ["", *terminal.paragraph(others)]
     rows = sum(share.section.total - share.rows.taken for share in shares)
     yield from _footer(rows, sum(len(s.section.figures) - s.figures.taken for s in shares), terminal)
 

@@ -1,5 +1,6 @@
 """Sharing one screen among the sections: findings first, then figures, then what only comments."""
 
+import math
 from collections.abc import Iterator
 
 from mldiff import Section
@@ -32,10 +33,18 @@ class Blocks:
 
 
 class Share:
-    """The part of a section that is on the screen."""
+    """The part of a section that is on the screen. Its `heading` lines count once it is `shown`."""
 
-    def __init__(self, section: Section, rows: Iterator[list[str]], figures: Iterator[list[str]]) -> None:
-        self.section, self.rows, self.figures = section, Blocks(rows), Blocks(figures)
+    def __init__(self, section: Section, heading: int, rows: Blocks, figures: Blocks) -> None:
+        self.section, self.heading, self.rows, self.figures = section, heading, rows, figures
+        # With no rows, the note is what the section has to say.
+        self.shown = bool(section.note and not section.total)
+
+    def take(self, blocks: Blocks, up_to: int, room: float) -> int:
+        entry = 0 if self.shown else self.heading
+        used = blocks.take(up_to, room - entry)
+        self.shown = self.shown or used > 0
+        return used and used + entry
 
 
 def share_screen(shares: list[Share], room: int) -> None:
@@ -43,19 +52,27 @@ def share_screen(shares: list[Share], room: int) -> None:
     deciding = [index for index, share in enumerate(shares) if share.section.decides and share.section.total]
     split = deciding[-1] + 1 if deciding else 1
     leading, trailing = shares[:split], shares[split:]
-    for share in leading:
-        room -= share.rows.take(1, float("inf"))
-    turns = [
-        *((s.rows, n) for n in range(2, _SHORT_SECTION + 1) for s in leading if _is_summary(s, shares)),
-        *((share.rows, n) for n in range(2, _SAMPLE_ROWS + 1) for share in leading),
-        *((share.figures, 1) for share in leading),
-        *((share.rows, n) for n in range(1, _SAMPLE_ROWS + 1) for share in trailing),
-        *((share.figures, len(share.section.figures)) for share in shares),
-        *((share.rows, n) for group in (leading, trailing) for n in range(room + 2) for share in group),
+    room -= sum(share.heading for share in shares if share.shown)
+    room -= sum(share.take(share.rows, 1, math.inf) for share in leading)
+    summaries = [
+        s
+        for s in leading
+        if s.section.total <= _SHORT_SECTION or not (s.section.decides or s.section.figures)
     ]
-    for blocks, up_to in turns:
-        room -= blocks.take(up_to, room)
-
-
-def _is_summary(share: Share, shares: list[Share]) -> bool:
-    return share is shares[0] or share.section.total <= _SHORT_SECTION
+    turns = [
+        *((s, s.rows, n) for n in range(2, _SHORT_SECTION + 1) for s in summaries),
+        *((s, s.rows, n) for n in range(2, _SAMPLE_ROWS + 1) for s in leading),
+        *((s, s.figures, 1) for s in leading[:1]),
+        *((s, s.figures if not s.section.total else s.rows, 1) for s in trailing),
+        *((s, s.rows, n) for n in range(2, _SAMPLE_ROWS + 1) for s in trailing),
+        *((s, s.rows, _SHORT_SECTION) for s in leading[:1]),
+        *((s, s.figures, len(s.section.figures)) for s in shares),
+        *(
+            (s, s.rows, n)
+            for group in (leading, trailing)
+            for n in range(room + _SHORT_SECTION)
+            for s in group
+        ),
+    ]
+    for share, blocks, up_to in turns:
+        room -= share.take(blocks, up_to, room)

@@ -42,7 +42,7 @@ def cell_text(cell: str | float | None, *, ascii_only: bool = False) -> str:
         return format_number(cell)
     text = cell or ""
     # Space at either end is a sign of raw compared text, and would not show in a column.
-    show = printable if text == text.strip() else visible
+    show = printable if text == text.strip() or len(text) > _CELL_CHARACTERS else visible
     return shorten(show(text, ascii_only=ascii_only), _CELL_CHARACTERS, "...")
 
 

@@ -2,13 +2,19 @@
 
 from collections.abc import Iterable
 
-from mldiff import Section
+from mldiff import Report, Section
 from mldiff.toolkit.numbers import count
 
 
 def has_content(section: Section) -> bool:
     """Whether a section is worth a heading."""
     return bool(section.total or section.ignored or section.figures)
+
+
+def named_inputs(report: Report) -> list[tuple[str, str]]:
+    """A label and a name for each input. A lone input is not A, since its rows have sides of their own."""
+    labels = ["Input"] if len(report.inputs) == 1 else ["A", "B"]
+    return [(label, given.name) for label, given in zip(labels, report.inputs, strict=False)]
 
 
 def tally(section: Section, shown: int) -> str:

@@ -63,10 +63,15 @@ def line_up(change: Change, *, pieces: int, characters: int, context: int = 40) 
     )
 
 
-def _first_difference(a: Sequence[object], b: Sequence[object]) -> int:
-    """Where two sequences part, or 0 if they are equal throughout."""
+def _first_difference(a: Sequence[Piece], b: Sequence[Piece]) -> int:
+    """Where the sides part, or 0 if they are equal throughout."""
     unequal = (index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
     return next(unequal, 0 if len(a) == len(b) else min(len(a), len(b)))
+
+
+def _common_length(a: str, b: str) -> int:
+    """Found by bisection, since a piece may be megabytes long and slices compare at memory speed."""
+    return bisect.bisect_left(range(1, len(a) + 1), True, key=lambda length: not b.startswith(a[:length]))
 
 
 def _spelt(a: list[Placed], b: list[Placed]) -> frozenset[str]:
@@ -111,7 +116,7 @@ def _clip(side: list[Placed], other: list[Placed], characters: int, context: int
         elif placed.piece.mark == "context":
             begin = len(text) - room if placed.start < first_changed else 0
         else:
-            equal = _first_difference(text, facing)
+            equal = 0 if text == facing else _common_length(text, facing)
             begin = 0 if equal < room * 2 // 3 else equal - room // 3
         end = begin + room
         clipped.append(placed._replace(text=text[begin:end], cut_before=begin > 0, cut_after=end < len(text)))

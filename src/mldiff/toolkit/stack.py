@@ -61,7 +61,7 @@ def _fitted(change: Change, room: int, pieces: int, ascii_only: bool) -> Sides:
     """A character may take ten cells once it is visible, so the cut is found by trying."""
     characters = room
     while True:
-        sides = line_up(change, pieces=pieces, characters=characters, context=characters)
+        sides = line_up(change, pieces=pieces, characters=characters, context=characters // 2 + 1)
         widths = ([display_width(_shown(p, sides, ascii_only)) for p in side] for side in (sides.a, sides.b))
         widest = [max(pair) for pair in itertools.zip_longest(*widths, fillvalue=0)]
         one_line = len(widest) <= _FEW_PIECES and characters > _SHORTEST_EXCERPT

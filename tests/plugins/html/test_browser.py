@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mldiff import Change, Section, Table
+from mldiff import Change, Piece, Section, Table
 from mldiff.testing import sample_report
 from tests.support import needs
 from tests.support.reports import (
@@ -33,6 +33,16 @@ def chips(page, side):
     return [chip.bounding_box() for chip in page.locator(f".chip.{side}").all()]
 
 
+def excerpt():
+    a, b = ([Piece("It is 09:", mark="context"), Piece(minute)] for minute in ("12", "13"))
+    return Change("changed", "timestamp", "messages[0]", a, b)
+
+
+def test_an_excerpt_reads_as_running_text(show):
+    page = show(report_of_rows(excerpt()).render("html"))
+    assert page.locator(".excerpts p").all_inner_texts() == ["It is 09:12", "It is 09:13"]
+
+
 def test_search_and_filter(show):
     page = show(report_of(sample_report().sections[0], regions(40)).render("html"))
     page.keyboard.press("/")
@@ -42,7 +52,7 @@ def test_search_and_filter(show):
     page.fill("input", "in 2024 we")
     assert len(visible_rows(page)) == 40
     page.keyboard.press("Escape")
-    assert len(visible_rows(page)) == 24
+    assert len(visible_rows(page)) == 14
     page.select_option("select", "special")
     assert visible_rows(page) == ["rows-2"]
 
@@ -50,9 +60,10 @@ def test_search_and_filter(show):
 def test_links_and_keys_reach_folded_rows(show):
     page = show(report_of(regions(40)).render("html"), "#regions-30")
     assert focused(page) == "regions-30"
-    page.click("#regions-20 > a")
-    page.wait_for_selector("#regions-20:focus")
-    for key, row in (("j", 21), ("j", 22), ("k", 21)):
+    page.click("summary")
+    page.click("#regions-10 > a")
+    page.wait_for_selector("#regions-10:focus")
+    for key, row in (("j", 11), ("j", 12), ("k", 11)):
         page.keyboard.press(key)
         assert focused(page) == f"regions-{row}"
 
@@ -123,7 +134,12 @@ def test_two_reports_in_a_notebook_leave_it_and_each_other_alone(show):
 @pytest.mark.parametrize("settings", [{"color_scheme": "light"}, {"color_scheme": "dark", "viewport": PHONE}])
 def test_axe_finds_nothing_serious(show, settings):
     axe = os.environ.get("AXE_CORE") or needs.missing("AXE_CORE does not name axe-core's axe.min.js")
-    page = show(report_of(*sample_report().sections, regions(2), metrics={"n": 1}).render("html"), **settings)
+    page = show(
+        report_of(
+            *sample_report().sections, regions(2), Section("b", "Breaks", [excerpt()]), metrics={"n": 1}
+        ).render("html"),
+        **settings,
+    )
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
     page.evaluate(Path(axe).read_text(encoding="utf-8"))
     found = page.evaluate("axe.run({preload: false})")["violations"]

@@ -70,10 +70,16 @@ def test_a_huge_report_fits_one_screen_and_builds_few_rows():
     assert sum(built) <= 45
 
 
+def test_a_section_with_no_room_is_still_counted():
+    cosmetic = Section("cosmetic", "Cosmetic", [region()] * 7, decides=False, ignored=2)
+    text = report_of(Section("rows", "Rows", [region()] * 12), cosmetic).render()
+    assert "Cosmetic (0 of 7 shown, 2 ignored)" in text
+
+
 def test_findings_get_the_screen_before_figures():
     tables = [Table("Counts", ["n"], [[n] for n in range(9)])] * 9
-    text = report_of(Section("rows", "Rows", [region(n) for n in range(11)], figures=tables)).render()
-    assert text.count("~ split") == 11
+    text = report_of(Section("rows", "Rows", [region(n) for n in range(12)], figures=tables)).render()
+    assert text.count("~ split") == 12
     assert "Not shown: 9 figures." in text
 
 
