@@ -26,17 +26,12 @@ _UNITEMISED = Change(
     data={"count": 1},
 )
 _UNDECIDED = Problem("the graphs are so symmetric that the search for a proof of sameness was given up")
-_COUNTED_AS = {
-    "interface": "change to the interface",
+_NOUNS = {
+    "interface": "interface change",
     "rewrites": "rewrite",
-    "nodes": "change to a node",
+    "nodes": "node change",
     "weights": "changed weight",
-    "model": "change to the model's settings",
-}
-_PLURALS = {
-    "interface": "changes to the interface",
-    "nodes": "changes to nodes",
-    "model": "changes to the model's settings",
+    "model": "changed setting",
 }
 
 
@@ -90,11 +85,7 @@ def _findings(matching: Matching, strict: bool) -> Findings:
 
 
 def _headline(nodes_a: int, nodes_b: int, differences: Sequence[Section], cosmetic: Section) -> str:
-    found = [
-        count(_counted(section), _COUNTED_AS[section.id], _PLURALS.get(section.id, ""))
-        for section in differences
-        if section.total
-    ]
+    found = [_counted(section) for section in differences if section.total]
     nodes = count(nodes_a, "node") + (f" became {nodes_b:,}" if nodes_a != nodes_b else "")
     if found:
         listed = " and ".join(filter(None, [", ".join(found[:-1]), found[-1]]))
@@ -104,5 +95,7 @@ def _headline(nodes_a: int, nodes_b: int, differences: Sequence[Section], cosmet
     return f"Every node, edge and weight agrees ({nodes})."
 
 
-def _counted(section: Section) -> int:
-    return sum(row.data.get("count", 1) for row in section.changes)
+def _counted(section: Section) -> str:
+    number = sum(row.data.get("count", 1) for row in section.changes)
+    has_kinds = section.id in ("rewrites", "nodes") and 1 < section.total < number
+    return count(number, _NOUNS[section.id]) + (f" of {section.total:,} kinds" if has_kinds else "")

@@ -86,7 +86,11 @@ class _Weights:
         graph, vertex = self.graph, read.vertex
         tensor = graph.tensors[vertex]
         quantisation = find_quantisation(graph.names[vertex], _Wiring(graph, vertex))
-        return Weight(graph.value_path(vertex), tensor, quantisation, read.perm)
+        name = graph.value_path(vertex)
+        # A name such as onnx::MatMul_825 does not say where in the model the weight is.
+        readers = [graph.where(reader) for reader in graph.readers[vertex][:1] if graph.is_node(reader)]
+        reader = readers[0] if readers and "/" in readers[0] and not {".", "/"} & set(name) else ""
+        return Weight(name, tensor, quantisation, read.perm, reader=reader)
 
 
 class _Wiring:
@@ -160,6 +164,8 @@ def _region_reads(region: Region, a: _Weights, b: _Weights) -> Iterator[tuple[_R
 
 def _unused(matching: Matching, a: _Weights, b: _Weights) -> Iterator[tuple[Weight | None, Weight | None]]:
     """Constants that nothing reads, and that the other side does not have unread too."""
+    if not a.graph.unused_constants and not b.graph.unused_constants:
+        return
     paired_a, paired_b = ({pair[side] for pair in matching.constant_pairs} for side in (0, 1))
     left = [x for x in a.graph.unused_constants if x not in paired_a]
     right = [y for y in b.graph.unused_constants if y not in paired_b]

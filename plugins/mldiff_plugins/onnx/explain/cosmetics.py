@@ -65,6 +65,7 @@ def _name_rows(matching: Matching) -> Iterator[Change]:
 
 def _of_nodes(matching: Matching) -> Iterator[tuple[Sort, int]]:
     a, b = matching.a, matching.b
+    commutative = a.catalogue.commutative
     known: dict[tuple[bytes, bytes], list[Sort]] = {}
     for x, y in matching.pairs():
         spellings = a.spellings[x], b.spellings[y]
@@ -72,7 +73,7 @@ def _of_nodes(matching: Matching) -> Iterator[tuple[Sort, int]]:
             if spellings not in known:
                 known[spellings] = list(_of_spelling(a, x, b, y))
             yield from ((sort, x) for sort in known[spellings])
-        if a.commutative[a.labels[x]] and _is_swapped(matching, x, y):
+        if commutative[a.labels[x]] and matching.is_swapped(x, y):
             yield ("operands", "node", "operands", "swapped"), x
     padded = {*a.padding, *(matching.partner_of_b[y] for y in b.padding)} - {UNPAIRED}
     for x in sorted(padded):
@@ -85,13 +86,6 @@ def _of_nodes(matching: Matching) -> Iterator[tuple[Sort, int]]:
                 ),
                 x,
             )
-
-
-def _is_swapped(matching: Matching, x: int, y: int) -> bool:
-    left, right = matching.a.operands[x], matching.b.operands[y]
-    if not left or not right or matching.partner_of_a[left[0]] == right[0]:
-        return False
-    return matching.aligned(x, y)[0][1] != right[0]
 
 
 def _of_spelling(a: Graph, x: int, b: Graph, y: int) -> Iterator[Sort]:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from mldiff import Diagram, Edge, Node
-from mldiff_plugins.onnx.explain.spelling import op_text
 from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import Role
 from mldiff_plugins.onnx.structure.matching import Matching
@@ -73,8 +72,8 @@ class _Side:
                 yield self._node(near, own if self.partners[near] == UNPAIRED else "context")
 
     def _node(self, vertex: int, state: Literal["context", "added", "removed", "changed"]) -> Node:
-        label, partner = op_text(self.graph, vertex), self.partners[vertex]
-        if partner != UNPAIRED and (other := op_text(self.other, partner)) != label:
+        label, partner = self.graph.op(vertex), self.partners[vertex]
+        if partner != UNPAIRED and (other := self.other.op(partner)) != label:
             label = f"{label} → {other}" if self.letter == "a" else f"{other} → {label}"
         return Node(self._id(vertex), label, state, self.graph.where(vertex))
 

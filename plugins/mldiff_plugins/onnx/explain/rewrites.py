@@ -90,10 +90,8 @@ def _row(matching: Matching, group: list[Region]) -> Change:
     names_a = [[a.where(x) for x in nodes_of(a, region.a)] for region in group]
     names_b = [[b.where(y) for y in nodes_of(b, region.b)] for region in group]
     where = common_name([common_pattern(names) or names[-1] for names in (names_a if left else names_b)])
-    pieces_a, pieces_b = _pieces(matching, first, a, left), _pieces(matching, first, b, right)
-    if len(group) > 1:
-        leading = pieces_a or pieces_b
-        leading[0] = Piece(f"{len(group):,} × {leading[0].text}", leading[0].note)
+    pieces_a = _pieces(matching, first, a, left, len(group))
+    pieces_b = _pieces(matching, first, b, right, 1 if left else len(group))
     op: Literal["changed", "added", "removed"] = "added" if not left else "changed" if right else "removed"
     data = {
         "count": len(group),
@@ -108,13 +106,16 @@ def _row(matching: Matching, group: list[Region]) -> Change:
     )
 
 
-def _pieces(matching: Matching, region: Region, graph: Graph, nodes: list[int]) -> list[Piece]:
-    if len(nodes) > _MOST_LISTED:
-        counts = collections.Counter(map(graph.op, nodes))
-        return [Piece(op, f"{number:,} nodes" * (number > 1)) for op, number in counts.most_common()]
+def _pieces(matching: Matching, region: Region, graph: Graph, nodes: list[int], times: int) -> list[Piece]:
+    ops = [graph.op(vertex) for vertex in nodes]
+    if len(nodes) > _MOST_LISTED or len(set(ops)) == 1:
+        ops = [
+            f"{number:,} {op}" if number > 1 else op for op, number in collections.Counter(ops).most_common()
+        ]
+    text = ", ".join(ops)
+    if times > 1:
+        text = f"{times:,} × ({text})" if len(nodes) > 1 else f"{times:,} × {text}"
     # The attributes of a fused node say what it took in; those of many nodes would only be noise.
     own = _own_attributes(matching, region, graph) if len(nodes) <= 2 else {}
-    return [
-        Piece(graph.op(v), attributes_text(graph, v, [name for name, _ in own[v]]) if own.get(v) else "")
-        for v in nodes
-    ]
+    notes = [attributes_text(graph, v, [name for name, _ in own[v]]) for v in nodes if own.get(v)]
+    return [Piece(text, "; ".join(notes))] if nodes else []

@@ -10,8 +10,8 @@ from mldiff import Piece
 from mldiff_plugins.onnx.storage.elements import element_type
 from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.structure.graph import Graph
-from mldiff_plugins.onnx.structure.labels import NOTES, Role
-from mldiff_plugins.onnx.structure.protos import other_fields, readable
+from mldiff_plugins.onnx.structure.labels import Role
+from mldiff_plugins.onnx.structure.protos import NOTES, other_fields, readable
 
 _MOST_ITEMS = 12
 _MOST_CHARACTERS = 200
@@ -77,10 +77,6 @@ def type_text(proto: TypeProto) -> str:
 def _element_name(code: int) -> str:
     element = element_type(code)
     return element.name if element else f"type {code}"
-
-
-def op_text(graph: Graph, vertex: int) -> str:
-    return "Constant" if vertex in graph.tensors else graph.op(vertex)
 
 
 def attributes_text(graph: Graph, vertex: int, names: Sequence[str]) -> str:

@@ -5,7 +5,6 @@ import re
 
 from mldiff import Table
 from mldiff_plugins.onnx.explain.rewrites import nodes_of
-from mldiff_plugins.onnx.explain.spelling import op_text
 from mldiff_plugins.onnx.structure.graph import Graph
 from mldiff_plugins.onnx.structure.matching import Matching
 
@@ -28,10 +27,8 @@ def _operator_table(matching: Matching) -> Table:
 def _operator_counts(graph: Graph) -> collections.Counter[str]:
     counts: collections.Counter[str] = collections.Counter()
     for body in graph.bodies.values():
-        labels = graph.labels[body.nodes.start : body.nodes.stop]
-        examples = dict(zip(labels, body.nodes, strict=True))
-        for label, number in collections.Counter(labels).items():
-            counts[op_text(graph, examples[label])] += number
+        for label, number in collections.Counter(graph.labels[body.nodes.start : body.nodes.stop]).items():
+            counts[graph.catalogue.signatures[label].op] += number
     return counts
 
 

@@ -104,7 +104,9 @@ class Graph:
 
     def inputs(self, vertex: int) -> list[int]:
         """A node's operands without its subgraphs."""
-        return [operand for operand in self.operands[vertex] if operand not in self.bodies]
+        operands = self.operands[vertex]
+        has_subgraphs = operands and operands[-1] in self.bodies
+        return [operand for operand in operands if operand not in self.bodies] if has_subgraphs else operands
 
     def name(self, vertex: int) -> str:
         return node_name(self.protos[vertex]) if self.is_node(vertex) else readable(self.names[vertex])
@@ -125,10 +127,8 @@ class Graph:
         nodes = self.bodies[MAIN].nodes
         return [self.protos[vertex] for vertex in self.order if vertex in nodes]
 
-    @functools.cached_property
-    def commutative(self) -> list[bool]:
-        """By label."""
-        return [signature.commutative for signature in self.catalogue.signatures]
+    def is_commutative(self, vertex: int) -> bool:
+        return self.catalogue.commutative[self.labels[vertex]]
 
     @functools.cached_property
     def readers(self) -> list[list[int]]:
@@ -156,14 +156,13 @@ class Graph:
     @functools.cached_property
     def ancestry(self) -> list[int]:
         """A hash of all that each value is computed from. Twins, which compute the same, share it."""
-        hashes = [0] * len(self)
-        self.hash_forward(hashes, self.labels, self.order)
-        return hashes
+        return self.hash_forward(self.labels)
 
-    def hash_forward(self, hashes: list[int], keys: list[int], vertices: Iterable[int]) -> None:
-        """Set the hash of each of `vertices`, given in order, from its key and its operands' hashes."""
-        operands, labels, commutative = self.operands, self.labels, self.commutative
-        for vertex in vertices:
+    def hash_forward(self, keys: list[int]) -> list[int]:
+        """A hash of each vertex's key, and of the keys of all that it is computed from."""
+        operands, labels, commutative = self.operands, self.labels, self.catalogue.commutative
+        hashes = [0] * len(self)
+        for vertex in self.order:
             given = operands[vertex]
             if len(given) == 1:
                 hashes[vertex] = hash((keys[vertex], hashes[given[0]]))
@@ -171,17 +170,14 @@ class Graph:
                 hashes[vertex] = hash((keys[vertex], hashes[given[0]] + hashes[given[1]], 0, 0))
             else:
                 hashes[vertex] = hash((keys[vertex], *[hashes[operand] for operand in given]))
+        return hashes
 
-    def hash_backward(self, keys: list[int], vertices: list[int], fixed: Iterable[int] = ()) -> list[int]:
-        """A hash of the key of each of `vertices`, given in order, and of all that is computed from it.
-
-        It stops at the vertices that are `fixed`, whose key stands for all that lies beyond.
-        """
-        operands, labels, commutative = self.operands, self.labels, self.commutative
+    def hash_backward(self, keys: list[int]) -> list[int]:
+        """A hash of each vertex's key, and of the keys of all that is computed from it."""
+        operands, labels, commutative = self.operands, self.labels, self.catalogue.commutative
         hashes = [0] * len(self)
-        stops = set(fixed)
-        for vertex in [*stops, *reversed(vertices)]:
-            own = hashes[vertex] = keys[vertex] if vertex in stops else hash((keys[vertex], hashes[vertex]))
+        for vertex in reversed(self.order):
+            own = hashes[vertex] = hash((keys[vertex], hashes[vertex]))
             step = not commutative[labels[vertex]]
             for position, operand in enumerate(operands[vertex]):
                 hashes[operand] += hash((own, position * step))

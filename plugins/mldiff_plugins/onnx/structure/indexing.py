@@ -4,25 +4,24 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import attrs
-from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, ValueInfoProto
 
 from mldiff import InputError
 from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.storage.tensors import Tensor
 from mldiff_plugins.onnx.structure import operators
+from mldiff_plugins.onnx.structure.columns import END, node_columns
 from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, Body, Graph
 from mldiff_plugins.onnx.structure.labels import (
     KNOWN_AS,
-    NOTES,
-    Fields,
     Labels,
     Role,
     Signature,
     constant_details,
     standard_domain,
-    tensor_details,
 )
-from mldiff_plugins.onnx.structure.protos import END, node_columns, other_fields, readable, subgraphs
+from mldiff_plugins.onnx.structure.protos import NOTES, Fields, other_fields, readable, subgraphs
+from mldiff_plugins.onnx.structure.values import tensor_details
 
 _NO_MORE = -1
 _BODY_FIELDS = NOTES | {"node", "input", "output", "value_info"}
@@ -172,14 +171,27 @@ class _Indexer:
         # An initializer that a caller may override, or that training may update, is known by its name.
         inputs = {info.name: position for position, info in enumerate(proto.input)}
         trained = bool(self.model.proto.training_info)
-        for held in [*proto.initializer, *proto.sparse_initializer]:
-            name = held.name if isinstance(held, TensorProto) else held.values.name
-            tensor, details = self.model.tensor(held), tensor_details(held)
-            if name in inputs or trained:
-                details += ((KNOWN_AS, name if scope.body == MAIN else inputs.get(name)),)
-            vertex = self._add(self.catalogue.constant(tensor, details), scope.body, name=name, proto=held)
-            self.graph.tensors[vertex] = tensor
-            self._define(scope, name, vertex)
+        graph, values, dense = self.graph, self.catalogue.values, proto.initializer[:]
+        constants = values.read_all(self.model, dense)
+        for sparse in proto.sparse_initializer:
+            tensor = self.model.tensor(sparse)
+            constants.append((tensor, values.number(tensor), tensor_details(sparse)))
+        for vertex, (tensor, value, details) in enumerate(constants, len(graph)):
+            if tensor.name in inputs or trained:
+                details += ((KNOWN_AS, tensor.name if scope.body == MAIN else inputs.get(tensor.name)),)
+            graph.labels.append(self.catalogue.of_constant(value, details))
+            graph.names.append(tensor.name)
+            graph.tensors[vertex] = tensor
+            self._define(scope, tensor.name, vertex)
+        self._extend(scope, [*dense, *proto.sparse_initializer], [b""] * len(constants))
+
+    def _extend(self, scope: _Scope, protos: list[Any], spellings: list[bytes]) -> None:
+        """Fill the other lists for vertices that are added in bulk. Operands are replaced, never changed."""
+        graph = self.graph
+        graph.protos += protos
+        graph.spellings += spellings
+        graph.scopes += [scope.body] * len(protos)
+        graph.operands += [[]] * len(protos)
 
     def _add_annotations(self, proto: GraphProto, scope: _Scope) -> None:
         for annotation in proto.quantization_annotation:
@@ -206,12 +218,9 @@ class _Indexer:
         kinds = list(map(spelt.__getitem__, columns.spellings))
         graph.labels += [kind.label for kind in kinds]
         graph.tensors.update(
-            (vertex, kind.tensor) for vertex, kind in enumerate(kinds, len(graph.scopes)) if kind.tensor
+            (v, kind.tensor) for v, kind in enumerate(kinds, body.nodes.start) if kind.tensor
         )
-        graph.scopes += [scope.body] * len(nodes)
-        graph.protos += nodes
-        graph.spellings += columns.spellings
-        graph.operands += [[]] * len(nodes)  # Replaced once every name is defined.
+        self._extend(scope, nodes, columns.spellings)
         self._define_outputs(body, scope, columns.outputs)
         graph.operands[body.nodes.start : body.nodes.stop] = self._resolve_inputs(body, scope, columns.inputs)
         for vertex in [vertex for vertex, kind in enumerate(kinds, body.nodes.start) if kind.has_subgraphs]:
@@ -222,7 +231,8 @@ class _Indexer:
     def _read_spelling(self, node: NodeProto, body: Body, scope: _Scope) -> _Spelt:
         is_constant = node.op_type == "Constant" and not standard_domain(node.domain) and not node.overload
         if is_constant and (tensor := self.model.constant(node)):
-            return _Spelt(self.catalogue.of(self.catalogue.constant(tensor, constant_details(node))), tensor)
+            value = self.catalogue.values.number(tensor)
+            return _Spelt(self.catalogue.of_constant(value, constant_details(node)), tensor)
         signature = self.catalogue.signature(self.model, node, body.opsets, scope.place)
         return _Spelt(self.catalogue.of(signature), has_subgraphs=any(subgraphs(node.attribute)))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import Role
 from mldiff_plugins.onnx.structure.matcher import match
+from mldiff_plugins.onnx.structure.operators import FAMILY
 from mldiff_plugins.onnx.structure.proof import UndecidedError, prove_same
 from mldiff_plugins.onnx.structure.regions import Region, find_regions
 
@@ -34,23 +35,32 @@ class Matching:
 
     def pairs(self) -> Iterator[tuple[int, int]]:
         """In A's topological order."""
-        partners = self.partner_of_a
-        return ((x, y) for x in self.a.order if (y := partners[x]) != UNPAIRED)
+        paired = [x for x in self.a.order if self.partner_of_a[x] != UNPAIRED]
+        return zip(paired, map(self.partner_of_a.__getitem__, paired), strict=True)
 
     def aligned(self, x: int, y: int) -> list[tuple[int, int]]:
         """The operands of two nodes side by side, those of a commutative one in the order that fits best."""
-        left, right = self.a.inputs(x), self.b.inputs(y)
-        if x in self.a.bodies:
+        a, b = self.a, self.b
+        if x in a.bodies:
             return []
-        if (
-            len(left) == len(right) == 2
-            and self.a.signature(x).commutative
-            and self.b.signature(y).commutative
-        ):
-            right = max(right, right[::-1], key=lambda order: sum(map(self._fit, left, order)))
+        left, right = a.inputs(x), b.inputs(y)
+        if self.is_swapped(x, y):
+            right = right[::-1]
         return list(itertools.zip_longest(left, right, fillvalue=ABSENT))
 
+    def is_swapped(self, x: int, y: int) -> bool:
+        """Whether the operands of two commutative nodes fit better crosswise."""
+        left, right = self.a.operands[x], self.b.operands[y]
+        if len(left) != 2 or len(right) != 2 or self.partner_of_a[left[0]] == right[0]:
+            return False
+        if self.partner_of_a[left[1]] == right[1] or not (
+            self.a.is_commutative(x) and self.b.is_commutative(y)
+        ):
+            return False
+        return sum(map(self._fit, left, right)) < sum(map(self._fit, left, right[::-1]))
+
     def _fit(self, x: int, y: int) -> int:
+        """How well two values agree: 0 if they are known to be different ones."""
         a, b = self.a, self.b
         if self.partner_of_a[x] == y or (x in a.tensors and a.labels[x] == b.labels[y]):
             return 4
@@ -76,10 +86,11 @@ class Matching:
         a, b = self.a, self.b
         if not a.tensors or not b.tensors:
             return []
+        is_plain = a.tensors.keys().isdisjoint
         found = dict.fromkeys(
             pair
             for x, y in self.pairs()
-            if not a.tensors.keys().isdisjoint(a.operands[x])
+            if not is_plain(a.operands[x])
             for pair in self.aligned(x, y)
             if pair[0] in a.tensors and pair[1] in b.tensors
         )
@@ -104,7 +115,11 @@ class Matching:
     def _find_rewrites(self) -> None:
         a, b = self.a, self.b
         self._find_unsettled()
-        kin = [(x, y) for x, y in self.unsettled if a.is_node(x) and a.op(x) != b.op(y)]
+        kin = [
+            (x, y)
+            for x, y in self.unsettled
+            if a.op(x) != b.op(y) and a.op(x) in FAMILY and b.op(y) in FAMILY
+        ]
         for x, y in kin:
             self._pair_outputs(x, y, paired=False)
         if kin:

@@ -97,7 +97,7 @@ class _Walk:
     def _check_pairs(self) -> bool:
         """Check each new pair, which pairs its operands in turn, until only choices are left."""
         a, b, paired, link, partners = self.a, self.b, self.paired, self._link, self.partner_of_a
-        checked = self.progress.pairs
+        checked, commutative = self.progress.pairs, a.catalogue.commutative
         while checked < len(paired):
             x = paired[checked]
             y = partners[x]
@@ -107,13 +107,13 @@ class _Walk:
                 return False
             if partners[a.scopes[x]] != b.scopes[y] and not link(a.scopes[x], b.scopes[y]):
                 return False
-            if len(left) == 2 and a.commutative[a.labels[x]]:
+            if len(left) == 2 and commutative[a.labels[x]] and left[0] != left[1]:
                 keys = a.labels, b.labels
-                if a.labels[left[0]] == a.labels[left[1]]:
+                if a.labels[left[0]] == a.labels[left[1]] and left[0] not in a.tensors:
                     keys = a.ancestry, b.ancestry
-                if keys[0][left[0]] == keys[0][left[1]]:
-                    self.ties.append(x)
-                    continue
+                    if keys[0][left[0]] == keys[0][left[1]]:
+                        self.ties.append(x)
+                        continue
                 if keys[0][left[0]] != keys[1][right[0]]:
                     right = right[::-1]
             if not all(map(link, left, right)):
@@ -154,9 +154,6 @@ class _Walk:
 
     def _operand_orders(self, x: int) -> Iterator[Links]:
         left, right = self.a.operands[x], self.b.operands[self.partner_of_a[x]]
-        if left[0] == left[1] or left[0] in self.a.tensors:
-            yield list(zip(left, right, strict=True))
-            return
         colours_a, colours_b = self._colours
         for order in (right, right[::-1]):
             if colours_a[left[0]] == colours_b[order[0]]:
@@ -199,10 +196,9 @@ def _refined(graph: Graph) -> list[int]:
     """A hash of what each vertex is computed from, what is computed from that, and so on once more."""
     colours = graph.ancestry
     for _ in range(2):
-        keys = graph.hash_backward(colours, graph.order)
+        keys = graph.hash_backward(colours)
         # How often a constant is read depends on how many copies of it there are.
         for vertex in graph.tensors:
             keys[vertex] = graph.labels[vertex]
-        colours = [0] * len(graph)
-        graph.hash_forward(colours, keys, graph.order)
+        colours = graph.hash_forward(keys)
     return colours

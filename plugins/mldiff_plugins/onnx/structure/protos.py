@@ -1,16 +1,15 @@
-"""Reading ONNX messages: names, subgraphs, leftover fields, and many nodes at once."""
+"""Reading ONNX messages: names, subgraphs and leftover fields."""
 
-import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
-import attrs
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.unknown_fields import UnknownFieldSet
 from onnx import AttributeProto, GraphProto, NodeProto
 
-# Random, so that no model can hold it. It never reaches a report.
-END = os.urandom(8).hex()
+Fields = tuple[tuple[str, Hashable], ...]
+
+# Fields that only describe a message.
+NOTES = frozenset({"name", "doc_string", "metadata_props"})
 _ZEROS = frozenset(map(repr, (0, 0.0, "", b"")))
 
 
@@ -72,42 +71,3 @@ def _spelt(value: Any) -> str:
     if hasattr(value, "extend"):
         return f"[{', '.join(map(_spelt, value))}]"
     return repr(value)
-
-
-@attrs.frozen
-class NodeColumns:
-    """Many nodes taken apart. In `inputs` and `outputs`, `END` follows the names of each node.
-
-    `spellings` holds what is left of each node without its names, serialised.
-    """
-
-    inputs: list[str]
-    outputs: list[str]
-    spellings: list[bytes]
-
-
-def _columns_class() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="columns.proto")
-    message = file.message_type.add(name="Columns")
-    for name in ("input", "output", "name"):
-        number = NodeProto.DESCRIPTOR.fields_by_name[name].number
-        message.field.add(name=name, number=number, label="LABEL_REPEATED", type="TYPE_STRING")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Columns"))
-
-
-_Columns = _columns_class()
-_SPELLING_END = NodeProto(doc_string=END).SerializeToString()
-_NODE_END = NodeProto(input=[END], output=[END]).SerializeToString() + _SPELLING_END
-
-
-def node_columns(nodes: Sequence[NodeProto]) -> NodeColumns:
-    # Reading a field from Python costs a microsecond, which dominates for a large graph. So parse all
-    # the nodes as one message that knows only the names: protobuf appends to repeated fields, and keeps
-    # the fields that it does not know in their order.
-    columns = _Columns.FromString(_NODE_END.join([*map(NodeProto.SerializeToString, nodes), b""]))
-    inputs, outputs = columns.input[:], columns.output[:]
-    for field in ("input", "output", "name"):
-        columns.ClearField(field)
-    return NodeColumns(inputs, outputs, columns.SerializeToString().split(_SPELLING_END)[:-1])

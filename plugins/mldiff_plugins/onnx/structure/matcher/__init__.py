@@ -8,6 +8,7 @@ from mldiff_plugins.onnx.structure.matcher import anchors, gaps
 from mldiff_plugins.onnx.structure.matcher.growth import Growth
 from mldiff_plugins.onnx.structure.matcher.pairs import Pairs
 from mldiff_plugins.onnx.structure.matcher.views import SAME_OPERATOR, Likeness, View
+from mldiff_plugins.onnx.structure.matcher.wiring import pair_by_wiring
 
 
 def match(a: Graph, b: Graph) -> list[int]:
@@ -21,9 +22,9 @@ def match(a: Graph, b: Graph) -> list[int]:
 def _pair(a: Graph, b: Graph) -> Pairs:
     pairs = Pairs(a, b)
     anchors.pair_interfaces(pairs)
-    for anchor in (anchors.pair_by_lineage, anchors.pair_by_outline, anchors.pair_by_descendants):
-        if pairs.has_candidates():
-            anchor(pairs)
+    pair_by_wiring(pairs)
+    if pairs.has_candidates():
+        anchors.pair_by_lineage(pairs)
     # First as if casts and quantisers were not there, and then those too.
     for see_through in (True, False):
         if pairs.has_candidates():

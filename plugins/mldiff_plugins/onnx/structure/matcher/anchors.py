@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, UNPAIRED
+from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN
 from mldiff_plugins.onnx.structure.labels import Role
 from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, Pairs, Side, shared_buckets, unique_pairs
 from mldiff_plugins.onnx.structure.matcher.views import Likeness, View
@@ -17,7 +17,7 @@ def pair_interfaces(pairs: Pairs) -> None:
     def named(side: Side) -> Keyed:
         graph = side.graph
         functions = [vertex for vertex in graph.bodies if graph.is_function(vertex)]
-        return [(side.operators[vertex], vertex) for vertex in graph.operands[MAIN] + functions]
+        return [(side.described[vertex], vertex) for vertex in graph.operands[MAIN] + functions]
 
     def placed(side: Side) -> Keyed:
         for role in (Role.INPUT, Role.OUTPUT):
@@ -45,46 +45,6 @@ def pair_twins(pairs: Pairs) -> None:
 
     for left, right in shared_buckets(scoped(pairs.a), scoped(pairs.b)):
         pairs.add(zip(left, right, strict=False))
-
-
-def pair_by_outline(pairs: Pairs) -> None:
-    """Nodes with the same operators all the way up and all the way down, whatever the weights."""
-
-    def outlines(side: Side) -> Keyed:
-        graph, unpaired = side.graph, side.unpaired()
-        above = pairs.numbers(side).copy()
-        graph.hash_forward(above, side.operators, unpaired)
-        outputs = graph.ends(MAIN, Role.OUTPUT)
-        return _keyed(
-            graph.hash_backward(above, unpaired, [v for v in outputs if side.partners[v] != UNPAIRED]), side
-        )
-
-    _pair_unique(pairs, outlines)
-
-
-def pair_by_descendants(pairs: Pairs) -> None:
-    """Nodes from which the very same is computed, with the same constants."""
-
-    def descendants(side: Side) -> Keyed:
-        graph, unpaired = side.graph, side.unpaired()
-        constants = [0] * len(graph)
-        for vertex in graph.tensors:
-            constants[vertex] = side.described[vertex]
-        keys = pairs.numbers(side).copy()
-        for vertex in unpaired:
-            keys[vertex] = hash(
-                (side.described[vertex], sum(map(constants.__getitem__, graph.operands[vertex])))
-            )
-        readers = {reader for vertex in unpaired for reader in graph.readers[vertex]}
-        hashes = graph.hash_backward(keys, unpaired, readers.difference(unpaired))
-        # Nothing is computed from a dead node, so this says nothing of it.
-        live = readers.difference(unpaired)
-        for vertex in reversed(unpaired):
-            if not live.isdisjoint(graph.readers[vertex]):
-                live.add(vertex)
-                yield hashes[vertex], vertex
-
-    _pair_unique(pairs, descendants)
 
 
 def pair_by_weights(pairs: Pairs, a: View, b: View) -> None:

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Hashable, Sequence
 
-from mldiff_plugins.onnx.structure.graph import UNPAIRED
 from mldiff_plugins.onnx.structure.matcher.growth import Growth
 from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, shared_buckets
 from mldiff_plugins.onnx.structure.matcher.views import Likeness, View
@@ -13,7 +12,10 @@ _ROUNDS = 8
 
 
 def fill(growth: Growth, likenesses: Sequence[Likeness]) -> None:
-    ranks = {vertex: rank for rank, vertex in enumerate(growth.a.graph.order)}
+    # Twins share a rank, since an optimiser keeps any one of them.
+    first: dict[int, int] = {}
+    lineage = growth.a.side.lineage
+    ranks = {x: first.setdefault(lineage[x], rank) for rank, x in enumerate(growth.a.graph.order)}
     for _ in range(_ROUNDS):
         if not growth.pairs.has_candidates() or not _fill_once(growth, likenesses, ranks):
             return
@@ -21,12 +23,14 @@ def fill(growth: Growth, likenesses: Sequence[Likeness]) -> None:
 
 def _fill_once(growth: Growth, likenesses: Sequence[Likeness], ranks: dict[int, int]) -> bool:
     a, b, made = growth.a, growth.b, growth.pairs.made
-    ranks_b = {y: ranks[x] for x in made if (y := a.partners[x]) != UNPAIRED}
-    gaps_a, gaps_b = _gaps(a, ranks), _gaps(b, ranks_b)
+    gaps_a = _gaps(a, {x: ranks[x] for x in made})
+    gaps_b = _gaps(b, {a.partners[x]: ranks[x] for x in made})
     before = len(made)
     for by_name, likeness in [*((False, likeness) for likeness in likenesses), (True, Likeness.OPERATOR)]:
         keyed = _keyed(a, gaps_a, likeness, by_name), _keyed(b, gaps_b, likeness, by_name)
         for left, right in shared_buckets(*keyed):
+            if len(left) != len(right):
+                left, right = _without_twins(a, left), _without_twins(b, right)
             if len(left) == len(right) and _is_chain(a, left) and _is_chain(b, right):
                 _pair_all(growth, list(zip(left, right, strict=True)))
         if len(made) > before:
@@ -40,14 +44,21 @@ def _pair_all(growth: Growth, found: list[tuple[int, int]]) -> None:
         growth.spread()
 
 
+def _without_twins(view: View, vertices: list[int]) -> list[int]:
+    return list({view.side.lineage[vertex]: vertex for vertex in vertices}.values())
+
+
 def _gaps(view: View, ranks: dict[int, int]) -> dict[int, tuple[int, int]]:
     """For each unpaired node, the rank of the last pair that it needs and of the first that needs it."""
-    unpaired, static = view.unpaired(), view.side.static
+    unpaired, static, lineage = view.unpaired(), view.side.static, view.side.lineage
+    twins = {lineage[vertex]: rank for vertex, rank in ranks.items()}
     after: dict[int, int] = {}
     before: dict[int, int] = {}
     for vertex in unpaired:
         needed = [operand for operand in view.operands[vertex] if not static[operand]]
-        after[vertex] = max((after[v] if v in after else ranks[v] for v in needed), default=-1)
+        after[vertex] = max(
+            (twins[lineage[v]] if lineage[v] in twins else after[v] for v in needed), default=-1
+        )
     for vertex in reversed(unpaired):
         needing = view.readers[vertex]
         before[vertex] = min((before[v] if v in before else ranks[v] for v in needing), default=1 << 62)

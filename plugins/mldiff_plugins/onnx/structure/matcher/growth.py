@@ -70,8 +70,8 @@ class Growth:
 
     def _up_rewired(self, likeness: Likeness, x: int, y: int) -> Found:
         left, right = self.a.operands[x], self.b.operands[y]
-        found = [] if self.a.is_commutative(x) else self._up_in_place(likeness, x, y)
-        if self.a.is_commutative(x) or len(left) != len(right):
+        found = [] if self.a.graph.is_commutative(x) else self._up_in_place(likeness, x, y)
+        if self.a.graph.is_commutative(x) or len(left) != len(right):
             found += unique_pairs(_alike(self.a, likeness, left), _alike(self.b, likeness, right))
         return found
 
@@ -97,7 +97,11 @@ class Growth:
 
         def placed(view: View, vertex: int) -> Keyed:
             readers = _alike(view, likeness, view.readers[vertex])
-            return [(key, v) for key, v in readers if view.operands[v][0] == vertex or view.is_commutative(v)]
+            return [
+                (key, v)
+                for key, v in readers
+                if view.operands[v][0] == vertex or view.graph.is_commutative(v)
+            ]
 
         found = unique_pairs(placed(self.a, x), placed(self.b, y))
         return [pair for pair in found if not self.is_rewired(*pair)]
@@ -110,7 +114,7 @@ class Growth:
             for operand in view.operands[vertex][:_NEIGHBOURS]
             if not static[operand]
         ]
-        return tuple(sorted(numbers) if view.is_commutative(vertex) else numbers)
+        return tuple(sorted(numbers) if view.graph.is_commutative(vertex) else numbers)
 
     def _paired_reads(self, x: int, y: int) -> tuple[set[int], set[int]]:
         """The paired values that each reads. Twins count as one value."""

@@ -10,34 +10,47 @@ from mldiff_plugins.onnx.structure.operators import FAMILY
 Keyed = Iterable[tuple[Hashable, int]]
 
 
-class Side:
-    """Three keys for each vertex, ever coarser: its operator with attributes, its operator, its family."""
+class _Classes:
+    """The labels, numbered so that those which differ only in what does not matter share a number."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.partners = [UNPAIRED] * len(graph)
-        self.described = self._keys(lambda it: (it.op, it.domain, it.attributes))
-        self.operators = self._keys(lambda it: (it.op, it.domain))
-        self._unpaired = [vertex for vertex in graph.order if vertex not in graph.tensors]
+    def __init__(self, signatures: list[Signature]) -> None:
+        self._signatures = signatures
+        self.described = self._numbered(lambda it: (it.op, it.domain, it.attributes))
 
-    def _keys(self, key: Callable[[Signature], Hashable]) -> list[int]:
-        numbers: dict[Hashable, int] = {}
-        by_label = [
-            numbers.setdefault((signature.role, signature.place, key(signature)), len(numbers))
-            for signature in self.graph.catalogue.signatures
-        ]
-        return list(map(by_label.__getitem__, self.graph.labels))
+    @functools.cached_property
+    def operators(self) -> list[int]:
+        return self._numbered(lambda it: (it.op, it.domain))
 
     @functools.cached_property
     def families(self) -> list[int]:
-        return self._keys(lambda it: FAMILY.get(it.op, (it.op, it.domain)))
+        return self._numbered(lambda it: FAMILY.get(it.op, (it.op, it.domain)))
+
+    def _numbered(self, key: Callable[[Signature], Hashable]) -> list[int]:
+        numbers: dict[Hashable, int] = {}
+        return [numbers.setdefault((it.role, it.place, key(it)), len(numbers)) for it in self._signatures]
+
+
+class Side:
+    """Three keys for each vertex, ever coarser: its operator with attributes, its operator, its family."""
+
+    def __init__(self, graph: Graph, classes: _Classes) -> None:
+        self.graph, self._classes = graph, classes
+        self.partners = [UNPAIRED] * len(graph)
+        self.described = list(map(classes.described.__getitem__, graph.labels))
+        self._unpaired = [vertex for vertex in graph.order if vertex not in graph.tensors]
+
+    @functools.cached_property
+    def operators(self) -> list[int]:
+        return list(map(self._classes.operators.__getitem__, self.graph.labels))
+
+    @functools.cached_property
+    def families(self) -> list[int]:
+        return list(map(self._classes.families.__getitem__, self.graph.labels))
 
     @functools.cached_property
     def lineage(self) -> list[int]:
         """Like the graph's ancestry, but blind to opsets and to the names and types of paired inputs."""
-        hashes = [0] * len(self.graph)
-        self.graph.hash_forward(hashes, self.described, self.graph.order)
-        return hashes
+        return self.graph.hash_forward(self.described)
 
     @functools.cached_property
     def static(self) -> list[bool]:
@@ -63,7 +76,8 @@ class Pairs:
     """`made` lists the paired vertices of A, in the order in which they were paired."""
 
     def __init__(self, a: Graph, b: Graph) -> None:
-        self.a, self.b = Side(a), Side(b)
+        classes = _Classes(a.catalogue.signatures)
+        self.a, self.b = Side(a, classes), Side(b, classes)
         self.made: list[int] = []
 
     def has_candidates(self) -> bool:

@@ -39,9 +39,6 @@ class View:
     def is_free(self, vertex: int) -> bool:
         return self.partners[vertex] == UNPAIRED and vertex not in self.graph.tensors
 
-    def is_commutative(self, vertex: int) -> bool:
-        return self.graph.commutative[self.graph.labels[vertex]]
-
     def key(self, vertex: int, likeness: Likeness) -> Hashable:
         side = self.side
         if likeness >= Likeness.OPERATOR:
