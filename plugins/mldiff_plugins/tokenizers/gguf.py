@@ -29,11 +29,8 @@ _SPELLINGS = {
     _WORDPIECE: Spelling(continuation="##"),
     _UNIGRAM: Spelling(space="▁", byte_fallback=True),
 }
-_SETTINGS = {
-    "normalizer": ("remove_extra_whitespaces",),
-    "pre_tokenizer": ("pre", "add_space_prefix"),
-    "model": ("model",),
-}
+_MODELS = {_SPM: "BPE", _BPE: "BPE", _WORDPIECE: "WordPiece", _UNIGRAM: "Unigram"}
+_SETTINGS = {"normalizer": ("remove_extra_whitespaces",), "pre_tokenizer": ("pre", "add_space_prefix")}
 
 
 def load(source: Source, context: Context) -> "LlamaCpp":
@@ -136,7 +133,7 @@ class LlamaCpp(Engine):
 
     @functools.cached_property
     def settings(self) -> Mapping[str, Sequence[Step]]:
-        return {
+        return {"model": [{"type": _MODELS[self._type]}]} | {
             stage: [{"type": "tokenizer.ggml", key: value} for key in keys if (value := self._metadata(key))]
             for stage, keys in _SETTINGS.items()
         }

@@ -136,7 +136,7 @@ class HuggingFace(Engine):
         return self.pipeline.settings() | {"post_processor": [self._pair_template()]}
 
     def _pair_template(self) -> Step:
-        """What it does to a pair of texts. `frame` shows the rest of the post-processor, whatever its type."""
+        """What it does to a pair of texts. `frame` shows the rest of a post-processor of any type."""
 
         def encode(text: str) -> Any:
             return (

@@ -117,6 +117,11 @@ def patterns() -> tuple[str, ...]:
     )
 
 
+def letters(count: int) -> str:
+    """A text of that many words, each of them a token at least."""
+    return " ".join(itertools.islice(itertools.cycle(string.ascii_lowercase), count))
+
+
 def _words() -> Iterator[str]:
     """Random words in each script, and random mixtures of everything."""
     chance = random.Random(0)

@@ -155,6 +155,12 @@ class Engine(abc.ABC):
         return f"##{text}" if role is Role.CONTINUATION else f"{text}</w>" if role is Role.WORD_END else text
 
 
+def comparable_keys(a: Engine, b: Engine) -> tuple[Mapping[int, bytes], Mapping[int, bytes]]:
+    """Both engines' `keys`, or their pieces if one cannot tell `##ing` from `ing` or `<0x61>` from `a`."""
+    spelling = Role.WORD_START | Role.WORD_END | Role.BYTE
+    return (a.keys, b.keys) if all(x.family or x.ids_with(spelling) for x in (a, b)) else (a.pieces, b.pieces)
+
+
 _STRAY_BYTES = {0xDC00 + byte: f"<0x{byte:02X}>" for byte in range(0x80, 0x100)}
 
 

@@ -9,9 +9,10 @@ from mldiff_plugins.tokens.causes import topics
 from mldiff_plugins.tokens.causes.evidence import Sample
 from mldiff_plugins.tokens.causes.views import View, recreate
 from mldiff_plugins.tokens.sides import Side
+from mldiff_plugins.tokens.vocabulary import entries
 
 OTHER_PIECES = "other pieces"
-FRAME = "special tokens round the text"
+_STAGES = ("added_tokens", "normalizer", "pre_tokenizer", "model")
 
 
 @attrs.frozen
@@ -23,12 +24,36 @@ class Cause:
 def diagnose(a: Side, b: Side, sample: Sample) -> tuple[Cause, str]:
     """The cause, and a short text that is likely to show it."""
     if _is_frame(a, b, sample):
-        return Cause("post_processor", FRAME), "a"
+        return Cause("post_processor", "special tokens round the text"), "a"
     if (views := recreate(a, b, sample)) is None:
         return _unknown(sample), sample.surrounded
     tests = (_foreign_ids, _added_tokens, _rewritten_text, _word_bounds, _model)
-    found = (cause for test in tests if (cause := test(*views, sample)))
-    return next(found, None) or _unknown(sample), views[0].text
+    cause = next((cause for test in tests if (cause := test(*views, sample))), None)
+    return (cause and _at_stage_that_differs(a, b, cause)) or _unknown(sample), views[0].text
+
+
+def _at_stage_that_differs(a: Side, b: Side, cause: Cause) -> Cause | None:
+    """A stage that is the same on both sides only passes on a difference from an earlier one."""
+    if cause.stage not in _STAGES[1:] or a.tokenizer is None or b.tokenizer is None:
+        return cause
+    for stage in _STAGES[_STAGES.index(cause.stage) :: -1]:
+        if _may_differ(a.tokenizer, b.tokenizer, stage):
+            return cause if stage == cause.stage else Cause(stage, topics.AFTER_EFFECTS)
+    return None
+
+
+@functools.lru_cache(maxsize=32)
+def _may_differ(a: Engine, b: Engine, stage: str) -> bool:
+    if stage == "added_tokens":
+        return a.added != b.added
+    if a.family != b.family or stage not in a.settings or a.settings[stage] != b.settings.get(stage):
+        return True
+    # llama.cpp has few settings to show, and hides the rest.
+    if a.pre_tokenize("") is None:
+        return True
+    return stage == "model" and (
+        a.keys != b.keys or bool(entries.merges(a, b).found) or a.scores() != b.scores()
+    )
 
 
 def _unknown(sample: Sample) -> Cause:
@@ -52,9 +77,7 @@ def _foreign_ids(a: View, b: View, sample: Sample) -> Cause | None:
 
 def _added_tokens(a: View, b: View, sample: Sample) -> Cause | None:
     for view, other in ((a, b), (b, a)):
-        matched = [] if view.has_unknown else view.having(Role.ADDED)
-        others = [] if other.has_unknown else [other.vocabulary.pieces.get(id) for id in other.ids]
-        if any(matched.count(piece) > others.count(piece) for piece in matched):
+        if any(view.matches(piece) > other.matches(piece) for piece in view.added_tokens()):
             return Cause("added_tokens", "matched on one side only")
     if any(token in a.text for token in _stripping_differently(a.vocabulary, b.vocabulary)):
         return Cause("added_tokens", "whitespace beside an added token")
@@ -71,21 +94,19 @@ def _stripping_differently(a: Engine, b: Engine) -> list[str]:
 
 
 def _rewritten_text(a: View, b: View, sample: Sample) -> Cause | None:
-    """The two sides' tokens do not spell the same text."""
-    if a.spelling == b.spelling and not (a.has_unknown or b.has_unknown):
-        return None
+    """The two models are not given the same text."""
     if a.words is None or b.words is None:
-        return _rewritten_unseen(a, b, sample)
-    reached_a, reached_b = (b"".join(view.words or ()).decode(errors="replace") for view in (a, b))
+        return None if a.spelling == b.spelling else _rewritten_unseen(a, b, sample)
+    given_a, given_b = (b"".join(words).decode(errors="replace") for words in (a.words, b.words))
     topic = _space_topic(a, b, sample)
-    if topic is None:
-        # The short text begins where the document did not, so a prefix space says nothing here.
-        if (sample.before and reached_a.lstrip(" ") == reached_b.lstrip(" ")) or reached_a == reached_b:
-            return None
-        topic = topics.rewriting(reached_a, reached_b) or "other characters"
+    # Where the short text begins and the document did not, a prefix space says nothing.
+    if given_a == given_b or (not topic and sample.before and given_a.lstrip(" ") == given_b.lstrip(" ")):
+        return None
+    rewriting = topics.rewriting(given_a, given_b)
     normalized_a, normalized_b = a.normalized or "", b.normalized or ""
-    is_spacing = topics.rewriting(reached_a, reached_b) == topics.WHITESPACE
+    is_spacing = rewriting == topics.WHITESPACE
     parted = normalized_a != normalized_b if is_spacing else normalized_a.split() != normalized_b.split()
+    topic = topic if topic and is_spacing else rewriting or "other characters"
     return Cause("normalizer" if parted else "pre_tokenizer", topic)
 
 
@@ -101,22 +122,27 @@ def _space_topic(a: View, b: View, sample: Sample) -> str | None:
 
 
 def _rewritten_unseen(a: View, b: View, sample: Sample) -> Cause | None:
-    """With a hidden side, only what its tokens spell tells what it did to the text."""
-    if a.has_unknown or b.has_unknown:
-        return _unknown(sample)
+    """With a hidden side, only its tokens tell what it did to the text."""
+    is_legible = not (a.has_unknown or b.has_unknown)
     spelt_a, spelt_b = (view.spelling.decode(errors="replace") for view in (a, b))
-    topic = _space_topic(a, b, sample) or topics.rewriting(spelt_a, spelt_b)
-    original = "".join(sample.text.split()) if a.solid else sample.text
-    for seen, spelt_unseen in ((a, spelt_b), (b, spelt_a)):
-        # The hidden side left the text alone, so they part where the other side changed it.
-        if seen.words is not None and spelt_unseen == original:
-            if seen.normalized != seen.text:
-                return Cause("normalizer", topic or "other characters")
-            if topic in (topics.PREFIX_SPACE, topics.SPECIAL_SPACE, topics.WHITESPACE):
-                return Cause("pre_tokenizer", topic)
+    topic = _space_topic(a, b, sample) or topics.rewriting(spelt_a, spelt_b) if is_legible else None
+    for seen, hidden in ((a, b), (b, a)):
+        if seen.normalized is None:
+            continue
+        # A hidden side that leaves the text alone parts from the other where that one changes it.
+        is_untouched = hidden.spelling == hidden.kept(sample.text.encode())
+        if seen.normalized != seen.text and (is_untouched or _agrees_once_normalized(seen, hidden)):
+            return Cause("normalizer", topics.rewriting(seen.text, seen.normalized) or "other characters")
+        if is_untouched and topic in (topics.PREFIX_SPACE, topics.SPECIAL_SPACE, topics.WHITESPACE):
+            return Cause("pre_tokenizer", topic)
     if topic in topics.ONLY_A_NORMALIZER:
         return Cause("normalizer", topic)
     return Cause("unknown", topic) if topic else _unknown(sample)
+
+
+def _agrees_once_normalized(seen: View, hidden: View) -> bool:
+    engine = hidden.side.tokenizer
+    return engine is not None and list(engine.encode(seen.normalized or "", False)) == seen.all_ids
 
 
 def _word_bounds(a: View, b: View, sample: Sample) -> Cause | None:
@@ -131,9 +157,12 @@ def _word_bounds(a: View, b: View, sample: Sample) -> Cause | None:
     inside = [bound for bound in only_a | only_b if margin <= bound <= len(a.spelling) - margin]
     if not inside:
         return None
-    left = sample.before + a.spelling[: min(inside)].decode(errors="ignore")
-    right = a.spelling[min(inside) :].decode(errors="ignore") + sample.after
-    return Cause("pre_tokenizer", topics.character_class(left[-1:] + right[:1]))
+    first = min(inside)
+    if seen_a and seen_b:
+        # Once the sides are out of step, later words differ too. The first of them shows why.
+        in_step = max((bound for bound in seen_a & seen_b if bound < first), default=first - 1)
+        first = min(bound for bound in seen_a ^ seen_b if bound > in_step)
+    return Cause("pre_tokenizer", topics.character_class((a if seen_a else b).beside(first, sample)))
 
 
 def _other_words(a: View, b: View) -> Cause | None:

@@ -9,21 +9,22 @@ import numpy as np
 from mldiff import Change, Piece
 from mldiff.toolkit.numbers import count, format_percent
 from mldiff.toolkit.tokenizer import Engine
+from mldiff.toolkit.visible import visible
 from mldiff_plugins.tokens.batch import END_ID, Ints, Tokens
-from mldiff_plugins.tokens.causes import topics, truncation
+from mldiff_plugins.tokens.causes import topics
 from mldiff_plugins.tokens.causes.diagnosis import OTHER_PIECES, diagnose
 from mldiff_plugins.tokens.causes.evidence import samples_of
-from mldiff_plugins.tokens.causes.shrinking import shrink
+from mldiff_plugins.tokens.causes.shrinking import oddness, shrink
 from mldiff_plugins.tokens.causes.tracing import Traced, settings_of
 from mldiff_plugins.tokens.pair import Pair
 from mldiff_plugins.tokens.vocabulary import entries
-from mldiff_plugins.tokens.vocabulary.settings import Setting
+from mldiff_plugins.tokens.vocabulary.settings import Setting, cut_differently
 
 _SHOWN = 3
 _TEXTS_TRIED = 8
 _LONGEST_EXAMPLE = 24
 _MOST_PIECES = 32
-_SPACE_STEPS = ("PrefixSpace", "Metaspace", "Prepend", "Spaces")
+
 
 _Written = tuple[str, str]
 
@@ -39,7 +40,7 @@ def cause_row(pair: Pair, samples: list[Traced], regions: int) -> Change:
     texts = dict.fromkeys(traced.sample.text[:_LONGEST_EXAMPLE] for traced in samples if traced.sample.text)
     examples = list(texts)[:_SHOWN]
     note = count(total, "region") + (f" ({format_percent(total / regions)})" if total < regions else "")
-    note += f", such as “{'”, “'.join(examples)}”." if examples else "."
+    note += f", such as {', '.join(map(_quoted, examples))}." if examples else "."
     stage = leading[0].cause.stage
     row = _row(
         stage, ", ".join(names[:_SHOWN]), total, reproducer, note, _settings(pair, stage, names, reproducer)
@@ -51,7 +52,7 @@ def cause_row(pair: Pair, samples: list[Traced], regions: int) -> Change:
 def stored_truncation_row(pair: Pair) -> Change | None:
     """It is left off while the text is compared, so it is the one cause that has no regions."""
     a, b = pair.a.tokenizer, pair.b.tokenizer
-    if a is None or b is None or not (text := truncation.stored_reproducer(a, b, pair.special_tokens)):
+    if a is None or b is None or not (text := cut_differently(a, b, pair.special_tokens)):
         return None
     note = "It was left off, so that all the text was compared."
     row = _row(
@@ -73,6 +74,10 @@ def _row(
     return Change("changed", stage, where, snippet=reproducer, data=data, note=" ".join(notes))
 
 
+def _quoted(text: str) -> str:
+    return f"“{visible(text)}”"
+
+
 def _reproducer(pair: Pair, samples: list[Traced]) -> str | None:
     cause = samples[0].cause
     if cause.stage == "truncation":
@@ -89,8 +94,7 @@ def _reproducer(pair: Pair, samples: list[Traced]) -> str | None:
                 return regions.batch.texts[regions.document[row]]
         return None
 
-    # A reproducer in plain letters is easier to type than one that is a character shorter.
-    short = sorted((traced.text for traced in samples), key=lambda text: (not text.isascii(), len(text)))
+    short = sorted((traced.text for traced in samples), key=lambda text: (oddness(text), len(text)))
     whole = [traced.sample.surrounded for traced in samples]
     return shrink(short[:_TEXTS_TRIED] + whole[:_TEXTS_TRIED], first_that_shows)
 
@@ -99,7 +103,7 @@ def _settings(pair: Pair, stage: str, names: list[str], reproducer: str | None) 
     """The stage's settings that differ. Those that add a space bear only on that, and no others do."""
     settings = settings_of(pair, stage)
     about_space = {topics.KIN.get(name, name) == topics.PREFIX_SPACE for name in names}
-    bearing = [setting for setting in settings if (setting.name in _SPACE_STEPS) in about_space]
+    bearing = [setting for setting in settings if setting.adds_spaces in about_space]
     written = [
         setting.written() for setting in (bearing if bearing and topics.WHITESPACE not in names else settings)
     ]
@@ -113,7 +117,7 @@ def _merges_within(a: Engine, b: Engine, text: str) -> Iterator[_Written]:
     merges, spelt = entries.merges(a, b), b"".join(a.pre_tokenize(text) or ())
     for row in (merges.row(merge) for merge in merges.found if b"".join(merge) in spelt):
         at_a, at_b = (
-            f"the merge “{row.where}” at {p[0].note}" if p else "no such merge" for p in (row.a, row.b)
+            f"the merge {_quoted(row.where)} at {p[0].note}" if p else "no such merge" for p in (row.a, row.b)
         )
         yield at_a, at_b
 

@@ -1,10 +1,13 @@
 """Cutting a text down to the least that still differs for the same cause."""
 
+import bisect
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
 _MOST_ROUNDS = 40
 _MOST_CUTS = 16
+# Where ASCII ends, then Latin with its accents, then the alphabets.
+_SCRIPT_BOUNDS = (0x80, 0x370, 0x2000)
 
 FirstThatShows = Callable[[Sequence[str]], str | None]
 
@@ -19,10 +22,20 @@ def shrink(texts: Sequence[str], first_that_shows: FirstThatShows) -> str | None
     return shortest
 
 
+def oddness(text: str) -> tuple[int, bool]:
+    """Low for what is easy to read and to type: Latin letters first, and then the commoner scripts."""
+    reach = bisect.bisect(_SCRIPT_BOUNDS, ord(max(text, default="a")))
+    return len(_SCRIPT_BOUNDS) + 1 if _starts_with_mark(text) else reach, not text.strip().isalnum()
+
+
 def _candidates(text: str) -> list[str]:
     """Shortest first. None begins with a combining mark, which could be neither read nor typed."""
-    parts = (part for part in _parts(text) if part and not unicodedata.category(part[0]).startswith("M"))
-    return sorted(dict.fromkeys(parts), key=len)
+    parts = (part for part in _parts(text) if part and not _starts_with_mark(part))
+    return sorted(dict.fromkeys(parts), key=lambda part: (len(part), oddness(part)))
+
+
+def _starts_with_mark(text: str) -> bool:
+    return bool(text) and unicodedata.category(text[0]).startswith("M")
 
 
 def _parts(text: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 DIGITS = "digits"
 WHITESPACE = "whitespace"
+AFTER_EFFECTS = "effects on the text nearby"
 PREFIX_SPACE = "prefix space"
 SPECIAL_SPACE = "space after a special token"
 _MARKS, _CASE, _LETTERS, _OTHER_LETTERS = "combining marks", "letter case", "letters", "letters without case"

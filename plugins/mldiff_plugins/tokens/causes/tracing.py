@@ -65,7 +65,7 @@ def _trace_group(pair: Pair, total: int, samples: list[tuple[int, Sample]]) -> I
 
 def _heading(pair: Pair, cause: Cause) -> Cause:
     """The same for everything that one fault brings about."""
-    if cause.stage == "unknown":
+    if cause.stage == "unknown" and cause.topic != topics.SPECIAL_SPACE:
         return cause
     settings = settings_of(pair, cause.stage)
     # One regular expression may hold several faults, and so may a model's tables.

@@ -43,17 +43,26 @@ class View:
     @functools.cached_property
     def words(self) -> list[bytes] | None:
         words = None if self.side.tokenizer is None else self.side.tokenizer.pre_tokenize(self.text)
-        return None if words is None else [self._kept(word) for word in words]
+        return None if words is None else [self.kept(word) for word in words]
 
     @functools.cached_property
     def has_unknown(self) -> bool:
         """Whether the region has an unknown token, other than one that the text spells out."""
-        return any(piece not in self.text.encode() for piece in self.having(Role.UNKNOWN))
+        unknown = (id for id in self.ids if self._has(id, Role.UNKNOWN))
+        return any(self.vocabulary.pieces[id] not in self.text.encode() for id in unknown)
 
-    def having(self, role: Role) -> list[bytes]:
-        """The region's pieces that have this role."""
-        roles, pieces = self.vocabulary.roles, self.vocabulary.pieces
-        return [pieces.get(id, b"") for id in self.ids if id in roles and role in roles[id]]
+    def added_tokens(self) -> list[bytes]:
+        return [self.vocabulary.pieces[id] for id in self.all_ids if self._has(id, Role.ADDED)]
+
+    def matches(self, piece: bytes) -> int:
+        """How often the piece is a token. The unknown token counts only where it is matched in the text."""
+        ids = [id for id in self.all_ids if self.vocabulary.pieces.get(id) == piece]
+        if ids and self._has(ids[0], Role.UNKNOWN):
+            return min(len(ids), self.text.encode().count(piece)) * self._has(ids[0], Role.ADDED)
+        return len(ids)
+
+    def _has(self, id: int, role: Role) -> bool:
+        return id in self.vocabulary.roles and role in self.vocabulary.roles[id]
 
     def token_bounds(self) -> set[int]:
         return set(itertools.accumulate((len(self.spell([id])) for id in self.ids), initial=0))
@@ -65,11 +74,17 @@ class View:
             return None
         return set(itertools.accumulate(map(len, self.words), initial=-len(lead)))
 
+    def beside(self, bound: int, sample: Sample) -> str:
+        """The character on either side of a word's bound."""
+        spelt, place = self.spell(self.all_ids), len(self.spell(self.all_ids[: self.start])) + bound
+        left, right = spelt[:place].decode(errors="ignore"), spelt[place:].decode(errors="ignore")
+        return (left or sample.before)[-1:] + (right or sample.after)[:1]
+
     def spell(self, ids: Sequence[int]) -> bytes:
         pieces = self.vocabulary.pieces
-        return self._kept(b"".join([pieces.get(id, b"") for id in ids]))
+        return self.kept(b"".join([pieces.get(id, b"") for id in ids]))
 
-    def _kept(self, spelt: bytes) -> bytes:
+    def kept(self, spelt: bytes) -> bytes:
         return spelt.translate(None, _WHITESPACE) if self.solid else spelt
 
 

@@ -9,7 +9,7 @@ from mldiff_plugins.tokens import probes
 from mldiff_plugins.tokens.pair import ALIKE_SHARE, Pair
 from mldiff_plugins.tokens.vocabulary import entries
 from mldiff_plugins.tokens.vocabulary.entries import Entries
-from mldiff_plugins.tokens.vocabulary.settings import Setting, differing_settings
+from mldiff_plugins.tokens.vocabulary.settings import Setting, cut_differently, differing_settings
 
 _TITLE = "Vocabulary and settings"
 _MATCHING_FLAGS = ("lstrip", "rstrip", "single_word")
@@ -18,8 +18,13 @@ _MATCHING_FLAGS = ("lstrip", "rstrip", "single_word")
 def section(pair: Pair) -> Section:
     a, b = pair.a.tokenizer, pair.b.tokenizer
     decides = not (pair.by_asked and pair.by == "splits")
-    if a is None or b is None or a is b or not (a.pieces and b.pieces):
+    if a is None or b is None or a is b:
         return Section("vocabulary", _TITLE, decides=decides)
+    if not (a.pieces and b.pieces):
+        # A function has no settings, but it can be seen to go past the other side's limit.
+        is_cut = cut_differently(a, b, pair.special_tokens)
+        stored = [_setting_row(Setting("truncation", a.truncation, b.truncation))] if is_cut else []
+        return Section("vocabulary", _TITLE, stored, decides=decides)
     groups = _differences(a, b, pair.special_tokens, pair.overlap.share >= ALIKE_SHARE)
 
     def rows(start: int, stop: int) -> Iterator[Change]:
@@ -61,7 +66,10 @@ def _settings(a: Engine, b: Engine, special_tokens: bool) -> Iterator[Setting]:
     for stage in a.settings:
         found = differing_settings(a, b, stage)
         is_used = special_tokens or stage != "post_processor"
-        if found and is_used and (a.family == b.family or _acts_differently(a, b, stage)):
+        if a.family == b.family:
+            yield from found if is_used else ()
+        # Libraries put their spaces in at different stages.
+        elif not all(setting.adds_spaces for setting in found) and _acts_differently(a, b, stage):
             yield from found
 
 

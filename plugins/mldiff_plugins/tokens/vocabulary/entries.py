@@ -9,7 +9,7 @@ from typing import Any, Literal
 import attrs
 
 from mldiff import Change, Piece
-from mldiff.toolkit.tokenizer import Engine, Role, spell
+from mldiff.toolkit.tokenizer import Engine, Role, comparable_keys, spell
 
 Merge = tuple[bytes, bytes]
 
@@ -24,8 +24,7 @@ class Entries:
 
 
 def pieces(a: Engine, b: Engine) -> list[Entries]:
-    # An engine of no known family may not tell "##ing" from "ing", or "<0x61>" from "a".
-    keys_a, keys_b = (a.keys, b.keys) if a.family and b.family else (a.pieces, b.pieces)
+    keys_a, keys_b = comparable_keys(a, b)
     if keys_a == keys_b:
         return []
     moved_a = sorted(id for id, key in keys_a.items() if keys_b.get(id) != key)

@@ -11,8 +11,11 @@ import attrs
 import xxhash
 
 from mldiff.toolkit.tokenizer import Engine, Step
+from mldiff_plugins.tokens.probes import letters
 
 _LONGEST_VALUE = 500
+_MOST_WORDS = 1 << 18
+_SPACE_STEPS = ("PrefixSpace", "Metaspace", "Prepend", "Spaces")
 
 
 @attrs.frozen
@@ -32,6 +35,10 @@ class Setting:
         """The names of the options that differ."""
         a, b = self.a or {}, self.b or {}
         return [name for name in sorted({*a, *b} - {"type"}) if a.get(name) != b.get(name)]
+
+    @property
+    def adds_spaces(self) -> bool:
+        return any(step and step.get("type") in _SPACE_STEPS for step in (self.a, self.b))
 
     @property
     def is_edited_pattern(self) -> bool:
@@ -56,12 +63,26 @@ def differing_settings(a: Engine, b: Engine, stage: str) -> Sequence[Setting]:
     if stage not in a.settings or stage not in b.settings:
         return ()
     steps_a, steps_b = a.settings[stage], b.settings[stage]
+    if a.family != b.family and stage == "model":
+        steps_a, steps_b = ([{"type": step["type"]} for step in steps] for steps in (steps_a, steps_b))
     spelt_a, spelt_b = ([json.dumps(step, sort_keys=True) for step in steps] for steps in (steps_a, steps_b))
     edits = difflib.SequenceMatcher(None, spelt_a, spelt_b, autojunk=False).get_opcodes()
     found = []
     for _, first_a, stop_a, first_b, stop_b in (edit for edit in edits if edit[0] != "equal"):
         found += _paired(stage, steps_a[first_a:stop_a], list(steps_b[first_b:stop_b]))
     return found
+
+
+@functools.lru_cache(maxsize=8)
+def cut_differently(a: Engine, b: Engine, special_tokens: bool) -> str | None:
+    """A text that the two sides' stored truncation cuts differently, if there is one of sensible length."""
+    rules = [x.truncation and (x.truncation["max_length"], x.truncation.get("direction")) for x in (a, b)]
+    if rules[0] == rules[1]:
+        return None
+    limit = min(rule[0] for rule in rules if rule)
+    frame = min(len(x.encode("", special_tokens)) for x in (a, b))
+    text = letters(min(max(limit + 1 - frame, 1), _MOST_WORDS))
+    return text if all(len(x.encode(text, special_tokens)) > limit for x in (a, b)) else None
 
 
 def _paired(stage: str, only_a: Sequence[Step], only_b: list[Step]) -> list[Setting]:
