@@ -85,12 +85,11 @@ def _misfit_blocks(requests: Sequence[Request], engine: Engine) -> list[Problem]
 
 def _headline(replay: Replay, groups: Sequence[BreakGroup]) -> str:
     total = max(int(replay.lengths.sum()), 1)
-    rate = format_percent(int(replay.reused.sum()) / total)
-    lost = format_percent(sum(group.lost_tokens for group in groups) / total)
-    if not groups:
-        finding = "no break was found"
-    else:
+    rate, requests = format_percent(int(replay.reused.sum()) / total), count(len(replay.log), "request")
+    finding = "no break was found"
+    if groups:
+        lost = format_percent(sum(group.lost_tokens for group in groups) / total)
         share = ", most" if len(groups) > 1 else ""
         finding = f"another {lost} are lost{share} to {CAUSES[groups[0].cause].words}"
     caveat = "; a hash trace can show only eviction" if replay.engine.trace else ""
-    return f"{rate} of the prompt tokens in {count(len(replay.log), 'request')} are reused, and {finding}{caveat}."
+    return f"{rate} of the prompt tokens in {requests} are reused, and {finding}{caveat}."

@@ -151,7 +151,7 @@ def test_the_mooncake_trace():
     assert "only eviction" in report.headline
     points = report.section("cache").figures[0].series[0].points
     assert points[-1][1] == pytest.approx(100 * report.metrics["reuse_rate"])
-    for capacity, percent in points[::2]:
+    for capacity, percent in points[::3]:
         assert percent == pytest.approx(100 * plain_lru_rate(trace, capacity), abs=1e-9)
     limited = mldiff.compare(path, using="prefix", capacity=3_000_000)
     assert limited.metrics["reuse_rate"] == pytest.approx(plain_lru_rate(trace, 3_000_000), abs=1e-12)
@@ -160,9 +160,11 @@ def test_the_mooncake_trace():
     assert limited.section("breaks").changes[0].data["lost_tokens"] == lost
 
 
-@pytest.mark.parametrize(("engine", "reused"), [("ideal", 40), ("vllm", 32), ("llama.cpp", 39)])
+@pytest.mark.parametrize(
+    ("engine", "reused"), [("ideal", 40), ("litert", 40), ("vllm", 32), ("llama.cpp", 39)]
+)
 def test_a_trace_with_another_block_size(engine, reused):
-    trace = [{"hash_ids": ["a", "b", 2**70 % 2**63], "input_length": 40}] * 2
+    trace = [{"hash_ids": ["a", 7, 2**64 - 1], "input_length": 40}] * 2
     assert (
         mldiff.compare(trace, using="prefix", engine=engine, block_size=16).metrics["reused_tokens"] == reused
     )

@@ -127,7 +127,7 @@ class Application:
         request = {"model": "m", "messages": [{"role": "system", "content": system}, *turns], "tools": tools}
         if "template" in faults:
             request["chat_template_kwargs"] = {"forget": True}
-        record = {"timestamp": now.isoformat(), "request": request}
+        record = {"timestamp": now.timestamp(), "request": request}
         return record | ({"response": {"choices": [{"message": reply}]}} if self.responses else {})
 
 

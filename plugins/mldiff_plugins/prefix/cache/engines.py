@@ -117,4 +117,5 @@ def chosen_engine(options: PrefixOptions, *, trace: bool) -> Engine:
         capacity=options.capacity,
         slots=options.slots or 1,
         trace=trace,
+        matches_media=engine.matches_media or trace,
     )

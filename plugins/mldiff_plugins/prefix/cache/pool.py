@@ -1,6 +1,5 @@
 """An LRU cache of blocks at every size at once, by Mattson's stack distances."""
 
-import collections
 import functools
 from collections.abc import Sequence
 
@@ -56,14 +55,15 @@ class Pool:
         """For each share: its request, its blocks, and the blocks above it in the LRU stack."""
         # The stack is ordered by the request that used each block last, and head first within a request.
         # So above a share lie just the blocks that later requests still own.
-        owned: dict[str, _Totals] = collections.defaultdict(lambda: _Totals(len(self._log)))
-        rows = []
-        for number, shares in enumerate(self._shares):
-            totals = owned[self._log[number].model]
-            for user, blocks in reversed(shares.items()):
-                rows.append((number, blocks, totals.after(user)))
-                totals.add(user, -blocks)
-            totals.add(number, self._sizes[number])
+        # Taking the models one after another keeps their stacks apart.
+        order = sorted(range(len(self._log)), key=lambda number: self._log[number].model)
+        positions = np.argsort(order).tolist()
+        owned, rows = _Totals(len(order)), []
+        for position, number in enumerate(order):
+            for user, blocks in reversed(self._shares[number].items()):
+                rows += [number, blocks, owned.after(positions[user])]
+                owned.add(positions[user], -blocks)
+            owned.add(position, self._sizes[number])
         return np.array(rows, np.int64).reshape(-1, 3).T
 
 
@@ -71,8 +71,7 @@ class _Totals:
     """A Fenwick tree that sums from a position to the end."""
 
     def __init__(self, length: int) -> None:
-        self._length = length
-        self._sums: dict[int, int] = collections.defaultdict(int)
+        self._sums = [0] * (length + 1)
 
     def add(self, position: int, amount: int) -> None:
         sums, index = self._sums, position + 1
@@ -82,7 +81,8 @@ class _Totals:
 
     def after(self, position: int) -> int:
         sums, index, total = self._sums, position + 2, 0
-        while index <= self._length:
+        end = len(sums)
+        while index < end:
             total += sums[index]
             index += index & -index
         return total

@@ -15,7 +15,7 @@ _CHANCE_TOKENS = 16
 
 def engine_losses(replay: Replay) -> Iterator[BreakGroup]:
     matchable = replay.pool.possible
-    if not (replay.engine.matches_media or replay.engine.trace):
+    if not replay.engine.matches_media:
         matchable = np.minimum(
             matchable, [len(before_media(tokens.prompt)) // WIDTH for tokens in replay.log]
         )

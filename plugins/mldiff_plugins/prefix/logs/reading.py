@@ -13,7 +13,19 @@ import xxhash
 
 from mldiff import InputError
 from mldiff_plugins.prefix.logs import responses
-from mldiff_plugins.prefix.logs.fields import MAX_NESTING, BadRecordError, Fields, parse, too_deep
+from mldiff_plugins.prefix.logs.fields import (
+    ANY,
+    MAX_NESTING,
+    OBJECT,
+    RAW,
+    RAW_LIST,
+    TEXT,
+    BadRecordError,
+    Fields,
+    Shape,
+    parse,
+    too_deep,
+)
 from mldiff_plugins.prefix.logs.messages import checked_message
 from mldiff_plugins.prefix.logs.records import (
     NO_RESPONSE,
@@ -33,8 +45,10 @@ _TIMES = ("timestamp", "time", "created", "created_at", "ts")
 _SALTS = ("cache_salt", "extra_key", "lora_path", "lora")
 _VARIABLES = ("documents", "reasoning_effort", "add_generation_prompt", "continue_final_message")
 _OF_EVERY_TRACE = frozenset({"timestamp", "output_length"})
-_LENGTH = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
-_RAW_LIST, _INT_LIST, _HASH_LIST, _OBJECT = list[msgspec.Raw], list[int], list[int | str], dict[str, Any]
+_LENGTH = Shape(Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)])
+_ID_LIST = Shape(list[int])
+_HASH_LIST = Shape(list[int | str])
+_PROMPT = Shape(str | list[Any])
 
 
 class LogReader:
@@ -60,7 +74,7 @@ class LogReader:
 
     def _requests(self, record: msgspec.Raw, name: str, line: int) -> list[Request]:
         if memoryview(record)[0] == ord("["):
-            return [Request(name, line, self._packed(parse(record, _INT_LIST, "a list of token ids")))]
+            return [Request(name, line, self._packed(parse(record, _ID_LIST, "a list of token ids")))]
         fields = Fields(record, "a request")
         if "hash_ids" in fields.left:
             return [self._traced(fields, name, line)]
@@ -77,19 +91,28 @@ class LogReader:
         hashes, length = fields.take("hash_ids", _HASH_LIST), fields.take("input_length", _LENGTH)
         if hashes is None or length is None:
             raise BadRecordError("a trace needs both hash_ids and input_length")
-        blocks = Blocks(pack(list(map(self._block_ids.__getitem__, hashes))), length)
+        blocks = Blocks(self._packed_hashes(hashes), length)
         if fields.left.keys() <= _OF_EVERY_TRACE:
             return Request(name, line, blocks)
         scope, cached = _scope(fields), responses.cached_tokens(_logged_response(fields))
         self.unread.update(fields.unread())
         return Request(name, line, blocks, Response(cached_tokens=cached), *scope)
 
+    def _packed_hashes(self, hashes: list[Any]) -> bytes:
+        """Small numbers stand for themselves, and any other hash gets a negative number of its own."""
+        try:
+            if min(hashes, default=0) >= 0:
+                return pack(hashes)
+        except (TypeError, struct.error):
+            pass
+        return pack([h if isinstance(h, int) and 0 <= h < 1 << 31 else ~self._block_ids[h] for h in hashes])
+
     def _prompts(self, fields: Fields, logged: dict[str, Any]) -> Iterator[Prompt]:
-        if (messages := fields.take("messages", _RAW_LIST)) is not None:
+        if (messages := fields.take("messages", RAW_LIST)) is not None:
             yield self._chat(messages, fields, logged)
-        elif (ids := fields.first(_IDS, _INT_LIST)) is not None:
+        elif (ids := fields.first(_IDS, _ID_LIST)) is not None:
             yield self._packed(ids)
-        elif (prompt := fields.take("prompt", str | list[Any])) is not None:
+        elif (prompt := fields.take("prompt", _PROMPT)) is not None:
             is_batch = isinstance(prompt, list) and prompt and isinstance(prompt[0], str | list)
             for each in prompt if is_batch else [prompt]:
                 yield each if isinstance(each, str) else self._packed(each)
@@ -107,13 +130,11 @@ class LogReader:
     def _chat(self, messages: list[msgspec.Raw], fields: Fields, logged: dict[str, Any]) -> Chat:
         if not messages:
             raise BadRecordError("messages is empty")
-        variables = {name: fields.take(name, Any) for name in _VARIABLES if name in fields.left}
-        variables = {name: value for name, value in variables.items() if value is not None}
-        variables |= fields.take("chat_template_kwargs", _OBJECT) or {}
-        self._time = _as_time(fields.first(_TIMES, Any) or logged.get("created")) or self._time
+        variables = fields.present(_VARIABLES) | (fields.take("chat_template_kwargs", OBJECT) or {})
+        self._time = _as_time(fields.first(_TIMES, ANY) or logged.get("created")) or self._time
         return Chat(
             self._listed(messages, "messages"),
-            self._tools(fields.take("tools", msgspec.Raw)),
+            self._tools(fields.take("tools", RAW)),
             self._item(msgspec.json.encode(variables), "chat_template_kwargs", "chat_template_kwargs"),
             self._time,
         )
@@ -123,7 +144,7 @@ class LogReader:
             return None
         known, digest = self._items["lists of tools"], xxhash.xxh3_128_digest(raw)
         if digest not in known:
-            known[digest] = self._listed(parse(raw, _RAW_LIST, "tools"), "tools")
+            known[digest] = self._listed(parse(raw, RAW_LIST, "tools"), "tools")
         return known[digest] or None
 
     def _listed(self, raws: list[msgspec.Raw], field: str) -> tuple[Item, ...]:
@@ -136,7 +157,7 @@ class LogReader:
     def _item(self, raw: Any, field: str, place: str) -> Item:
         known: dict[bytes, Item] = self._items[field]
         if (digest := xxhash.xxh3_128_digest(raw)) not in known:
-            value = parse(raw, _OBJECT, place)
+            value = parse(raw, OBJECT, place)
             value = checked_message(value, place) if field == "messages" else value
             if too_deep(value):
                 raise BadRecordError(f"{place} is nested past the limit of {MAX_NESTING} levels")
@@ -162,19 +183,17 @@ class LogReader:
 
 def _scope(fields: Fields) -> tuple[str, str]:
     """The model, and whatever else keeps a request's blocks from other requests."""
-    salts = {name: fields.take(name, Any) for name in _SALTS if name in fields.left}
-    return fields.take("model", str) or "", "".join(
-        f"{name}={salt!r}" for name, salt in salts.items() if salt
-    )
+    salts = [f"{name}={salt!r}" for name, salt in fields.present(_SALTS).items() if salt]
+    return fields.take("model", TEXT) or "", "".join(salts)
 
 
 def _logged_response(fields: Fields) -> dict[str, Any]:
-    beside = {name: fields.take(name, Any) for name in responses.RESPONSE_FIELDS.intersection(fields.left)}
-    response = fields.take("response", Any)
+    beside = fields.present(responses.RESPONSE_FIELDS)
+    response = fields.take("response", ANY)
     if isinstance(response, str):
         # Either the reply itself, or the response's JSON stored as a string.
         is_json = response.startswith("{") and '"choices"' in response
-        response = parse(response, Any, "response") if is_json else {"text": response}
+        response = parse(response, ANY, "response") if is_json else {"text": response}
     if isinstance(response, dict):
         return beside | (response["body"] if isinstance(response.get("body"), dict) else response)
     return beside if response is None else beside | {"output_ids": _only_ids(response)}

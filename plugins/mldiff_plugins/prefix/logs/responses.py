@@ -14,7 +14,7 @@ _CACHED = (
 )
 _PROMPT = (("usage", "prompt_tokens"), ("meta_info", "prompt_tokens"))
 REPLY_IDS = ("output_ids", "output_token_ids", "completion_token_ids")
-RESPONSE_FIELDS = frozenset({"choices", *REPLY_IDS, *(path[0] for path in _CACHED)})
+RESPONSE_FIELDS = tuple(dict.fromkeys(["choices", *REPLY_IDS, *(path[0] for path in _CACHED)]))
 
 
 def cached_tokens(response: dict[str, Any]) -> int | None:
