@@ -21,7 +21,7 @@ from mldiff import (
 HOSTILE = [
     "</script><script>window.hacked=1</script>",
     "\"'><img src=x onerror=window.hacked=1></title></svg>",
-    "\x1b[2J\x1b]0;title\x07\x9b31m\r\n\x00\u2028",
+    "\x1b[2J\x1b]0;title\x07\x9b31m\r\n\x00\u2028\udcff",
     "\u202eevil\u2066 שלום",
     "@octocat #12 GH-3 https://example.com www.example.com a@example.com :smile: $x$ deadbeef1",
     "``` ` *a* __b__ ~~c~~ [d](e) ![f](g) <b> &amp; \\ | {{ 7*7 }}\n# h\n---",
@@ -36,7 +36,7 @@ def tokens(*pieces, context=1):
     made, start = [], 0
     for index, text in enumerate(pieces):
         mark = "changed" if context <= index < len(pieces) - context else "context"
-        end = start + len(text.encode())
+        end = start + len(text.encode(errors="replace"))
         made.append(Piece(text, str(100 + index), mark, (start, end)))
         start = end
     return made
@@ -71,7 +71,9 @@ def report_filled_with(text):
     figures = [
         Table(text, [text, "n"], [[text, 1], [text, text]]),
         Chart(text, text, text, [Series(text, [(0, 1), (1, 2)], [text, text])] * 2),
-        Diagram(text, [Node(text, text, "changed", text), Node("", text)], [Edge(text, "", "added", text)]),
+        Diagram(
+            text, [Node(text, text, "changed", text), Node("end", text)], [Edge(text, "end", "added", text)]
+        ),
     ]
     values = Change("changed", text, text, [Piece(text, text)], [Piece("b")], text, {}, text, figures)
     spans = Change("changed", text, text, [Piece(text, text, span=(0, 2))], tokens("a", text, "c"))

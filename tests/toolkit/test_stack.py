@@ -30,6 +30,11 @@ def test_a_special_piece_on_one_side_shifts_nothing():
     assert drawn([word], [Piece("<s>", mark="special", span=(0, 0)), word]) == ["    │hi", "│<s>│hi"]
 
 
+def test_pieces_of_context_do_not_run_together():
+    ids = tokens("1", "2", "3", "4", "5", context=2)
+    assert drawn(ids, ids)[0] == "1 2│3│4 5"
+
+
 def test_pieces_of_one_character_share_its_span():
     parts = [Piece(text, span=(0, 3)) for text in ("<0xE6>", "<0x97>")]
     assert drawn([Piece("日", span=(0, 3))], parts) == ["│日           │", "│<0xE6>│<0x97>│"]

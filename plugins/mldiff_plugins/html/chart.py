@@ -12,7 +12,7 @@ from mldiff.toolkit.numbers import format_number
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 500, 28, 222
 _TICKS = 5
 _MOST_POINTS = 400
-_MOST_SERIES = 8
+_MOST_SERIES = 6
 _SUFFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 

@@ -48,31 +48,32 @@ class Share:
 
 
 def share_screen(shares: list[Share], room: int) -> None:
+    """Fill each share. The first section, and the first that decides, get a row even with no room."""
+    deciding = [share for share in shares if share.section.decides and share.section.total]
     # Sections that do not decide lead if they come before one that does, as causes do, and else trail.
-    deciding = [index for index, share in enumerate(shares) if share.section.decides and share.section.total]
-    split = deciding[-1] + 1 if deciding else 1
-    leading, trailing = shares[:split], shares[split:]
+    split = shares.index(deciding[-1]) + 1 if deciding else 1
     room -= sum(share.heading for share in shares if share.shown)
-    room -= sum(share.take(share.rows, 1, math.inf) for share in leading)
-    summaries = [
-        s
-        for s in leading
-        if s.section.total <= _SHORT_SECTION or not (s.section.decides or s.section.figures)
-    ]
-    turns = [
-        *((s, s.rows, n) for n in range(2, _SHORT_SECTION + 1) for s in summaries),
-        *((s, s.rows, n) for n in range(2, _SAMPLE_ROWS + 1) for s in leading),
-        *((s, s.figures, 1) for s in leading[:1]),
-        *((s, s.figures if not s.section.total else s.rows, 1) for s in trailing),
-        *((s, s.rows, n) for n in range(2, _SAMPLE_ROWS + 1) for s in trailing),
-        *((s, s.rows, _SHORT_SECTION) for s in leading[:1]),
-        *((s, s.figures, len(s.section.figures)) for s in shares),
-        *(
-            (s, s.rows, n)
-            for group in (leading, trailing)
-            for n in range(room + _SHORT_SECTION)
-            for s in group
-        ),
-    ]
-    for share, blocks, up_to in turns:
+    room -= sum(share.take(share.rows, 1, math.inf) for share in shares[:1] + deciding[:1])
+    for share, blocks, up_to in _turns(shares[:split], shares[split:], room):
         room -= share.take(blocks, up_to, room)
+
+
+def _turns(leading: list[Share], trailing: list[Share], room: int) -> Iterator[tuple[Share, Blocks, int]]:
+    """Who may fill up to how many blocks, in order of importance."""
+    first = leading[:1]
+    yield from _rows_in_turn(first, _SAMPLE_ROWS)
+    yield from _rows_in_turn(leading, 1)
+    yield from _rows_in_turn([share for share in first if not share.section.figures], _SHORT_SECTION // 2)
+    yield from _rows_in_turn([s for s in leading if s.section.total <= _SHORT_SECTION], _SHORT_SECTION)
+    yield from _rows_in_turn(leading, _SAMPLE_ROWS)
+    yield from ((share, share.figures, 1) for share in first)
+    yield from ((s, s.rows if s.section.total else s.figures, 1) for s in trailing)
+    yield from _rows_in_turn(trailing, _SAMPLE_ROWS)
+    yield from _rows_in_turn(first, _SHORT_SECTION)
+    yield from ((share, share.figures, len(share.section.figures)) for share in leading + trailing)
+    yield from _rows_in_turn(leading, room)
+    yield from _rows_in_turn(trailing, room)
+
+
+def _rows_in_turn(shares: list[Share], up_to: int) -> Iterator[tuple[Share, Blocks, int]]:
+    return ((share, share.rows, rows) for rows in range(1, up_to + 1) for share in shares)

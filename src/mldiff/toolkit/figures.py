@@ -122,14 +122,16 @@ def _series(chart: Chart, series: Series, width: int, ascii_only: bool) -> Itera
 
 
 def _heights(chart: Chart, xs: Sequence[float], ys: Sequence[float], columns: int) -> list[int]:
-    """A bar is as high as the highest point in it, so no spike is lost. A line holds its level."""
+    """A bar is as high as the highest point in it, so no spike is lost. A line has no gaps."""
     across, up = scale(xs, chart.x_scale), scale(ys, chart.y_scale)
     heights = [0] * columns
     for x, y in zip(xs, ys, strict=True):
         column = min(int(across(x) * columns), columns - 1)
         heights[column] = max(heights[column], 1 + round(up(y) * (_CHART_ROWS * _STEPS - 1)))
     if chart.style == "line":
-        return list(itertools.accumulate(heights, lambda before, height: height or before))
+        for left, right in itertools.pairwise([column for column, height in enumerate(heights) if height]):
+            slope = (heights[right] - heights[left]) / (right - left)
+            heights[left:right] = [heights[left] + round(slope * step) for step in range(right - left)]
     return heights
 
 

@@ -1,4 +1,5 @@
-"""The sides of a change in plain text, A above B. Bars fence the pieces that differ.
+"""The sides of a change in plain text, A above B. Bars fence the pieces that differ,
+and a space parts two pieces of context.
 
 in│·2024    │·we
 in│·│2│0│2│4│·we
@@ -84,7 +85,7 @@ def _pairs(sides: Sides, width: int, ascii_only: bool) -> Iterator[tuple[Line, L
             rows, start = (_Row(), _Row()), 0
         fenced = any(p.piece.mark != "context" for p in here.values()) or any(row.open for row in rows)
         for side, placed in here.items():
-            rows[side].add(placed, texts[side], start, bar * fenced)
+            rows[side].add(placed, texts[side], start, bar if fenced else " " * bool(start))
     yield _closed(rows, bar, ascii_only)
 
 
@@ -94,28 +95,28 @@ class _Row:
     def __init__(self) -> None:
         self.runs: list[tuple[str, str]] = []
         self.notes: list[str] = []
-        self.used = self._last_start = self._stop = 0
+        self.used = self._last_start = self.stop = 0
         self.open = False
 
     def room_from(self, column: int) -> int:
         """The first cell for a piece at `column`: past this side's last piece, unless that spans on."""
-        return self.used if self._stop <= column else self._last_start + 1
+        return self.used if self.stop <= column else self._last_start + 1
 
-    def add(self, placed: Placed, text: str, start: int, bar: str) -> None:
-        self.runs += [(" " * (start - self.used) + bar, ""), (text, placed.piece.mark)]
-        self.used, self._last_start = start + len(bar) + display_width(text), start
-        self._stop, self.open = placed.stop, placed.piece.mark != "context"
+    def add(self, placed: Placed, text: str, start: int, fence: str) -> None:
+        self.runs += [(" " * (start - self.used) + fence, ""), (text, placed.piece.mark)]
+        self.used, self._last_start = start + len(fence) + display_width(text), start
+        self.stop, self.open = placed.stop, placed.piece.mark != "context"
         if placed.piece.note and self.open:
             self.notes.append(placed.piece.note)
 
 
 def _closed(rows: tuple[_Row, _Row], bar: str, ascii_only: bool) -> tuple[Line, Line]:
     end = max(row.used for row in rows)
-    a, b = (
-        Line(
-            [*row.runs, (" " * (end - row.used) + (bar if row.open else " "), "")],
-            printable(" ".join(row.notes), ascii_only=ascii_only),
-        )
-        for row in rows
-    )
-    return a, b
+    in_step = rows[0].stop == rows[1].stop
+
+    def line(row: _Row) -> Line:
+        gap, fence = " " * (end - row.used), bar if row.open else " "
+        ending = gap + fence if in_step else fence + gap
+        return Line([*row.runs, (ending, "")], printable(" ".join(row.notes), ascii_only=ascii_only))
+
+    return line(rows[0]), line(rows[1])
