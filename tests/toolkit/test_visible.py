@@ -1,5 +1,6 @@
 import re
 import sys
+import unicodedata
 
 import pytest
 import regex
@@ -16,7 +17,9 @@ STAND_INS = {"·": " ", "↵": "\n", "⇥": "\t", "<SP>": " ", "<LF>": "\n", "<T
 
 def read_back(shown):
     pattern = "|".join([r"<U\+([0-9A-F]{4,6})>", *STAND_INS])
-    return re.sub(pattern, lambda m: chr(int(m[1], 16)) if m[1] else STAND_INS[m[0]], shown.strip("\u200e"))
+    return re.sub(
+        pattern, lambda m: chr(int(m[1], 16)) if m[1] else STAND_INS[m[0]], shown.replace("\u200e", "")
+    )
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,16 @@ def test_nothing_invisible_or_active_gets_through():
 
 def test_a_decomposed_name_differs_from_a_composed_one():
     assert printable("café cafe\u0301") == "café cafe<U+0301>"
+
+
+def test_every_right_to_left_character_is_fenced_or_spelt():
+    for character in map(chr, range(0x20000)):
+        if unicodedata.bidirectional(character) in ("R", "AL", "AN"):
+            assert visible(character) in (f"\u200e{character}\u200e", f"<U+{ord(character):04X}>")
+
+
+def test_a_sentence_can_quote_visible_text():
+    assert printable(f"2 of {visible('של ום')}, 3") == "2 of \u200eשל ום\u200e, 3"
 
 
 def test_prose_keeps_its_punctuation_or_has_it_in_ascii():

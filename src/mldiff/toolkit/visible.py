@@ -11,7 +11,6 @@ from collections.abc import Collection, Iterator
 
 BAR = "│"
 _SYMBOLS = {" ": "·", "\n": "↵", "\t": "⇥"}
-_LEFT_TO_RIGHT_MARK = "\u200e"
 
 _NAMES = {" ": "<SP>", "\n": "<LF>", "\t": "<TAB>", "\r": "<CR>"}
 _ASCII_PUNCTUATION = str.maketrans(
@@ -27,6 +26,9 @@ _BLANK = re.compile(
 )
 # A lone space between words shows by itself, as does the bar in <|im_start|>.
 _SUSPECT = re.compile(r"[^ -~]|(?<!\S) | (?!\S)|<(?=U\+|(?:SP|LF|TAB|CR)>)|(?<!<)\|(?!>)")
+# The blocks that Unicode sets aside for right-to-left scripts. U+200E, the left-to-right mark, fences them.
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefe\U00010800-\U00010fff\U0001e800-\U0001efff]+"
+_FENCED_RUN = f"\u200e?({_RIGHT_TO_LEFT}(?: {_RIGHT_TO_LEFT})*)\u200e?"
 _NOT_ASCII = re.compile("[^ -~]")
 _MAYBE_NOT_ONE_CELL = re.compile("[^ -\u02ff\u2010-\u2027←-⇿∀-⋿─-▟]")
 
@@ -78,6 +80,9 @@ def printable(text: str, *, ascii_only: bool = False) -> str:
 
     if len(text) > _LONGEST_SENTENCE:
         text = f"{text[: _LONGEST_SENTENCE // 2]}…{text[-_LONGEST_SENTENCE // 2 :]}"
+    if not text.isascii():
+        # A sentence may quote the result of `visible`, fences and all.
+        text = re.sub(_FENCED_RUN, "\\1", text)
     composed = unicodedata.is_normalized("NFC", text)
     return _isolated(_NOT_ASCII.sub(shown, text.translate(_ASCII_PUNCTUATION) if ascii_only else text))
 
@@ -169,6 +174,4 @@ def _may_pass_for(x: str, y: str) -> bool:
 
 def _isolated(text: str) -> str:
     """Fence right-to-left text, which would otherwise pull the digits and signs beside it along."""
-    if text.isascii() or not any(unicodedata.bidirectional(c) in ("R", "AL", "AN") for c in text):
-        return text
-    return _LEFT_TO_RIGHT_MARK + text + _LEFT_TO_RIGHT_MARK
+    return text if text.isascii() else re.sub(_FENCED_RUN, "\u200e\\1\u200e", text)
