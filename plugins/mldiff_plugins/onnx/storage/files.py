@@ -47,6 +47,10 @@ class MemoryFile:
     content: bytes = attrs.field(repr=False)
     name: str
 
+    @property
+    def size(self) -> int:
+        return len(self.content)
+
     def read(self, offset: int, length: int) -> bytes:
         return self.content[offset : offset + length]
 
@@ -60,14 +64,19 @@ class DataFolder:
     def __init__(self, model_path: Path, model_name: str, fetch: Callable[[str], Path] | None = None) -> None:
         self._model_name = model_name
         self._fetch = fetch or model_path.parent.joinpath
-        # In the Hub's cache, the model and its data are both links into one folder of blobs.
+        # The model and its data may both be links into another folder.
         self._roots = (model_path.parent.resolve(), model_path.resolve().parent)
+        self._hub_cache = _hub_cache(model_path.resolve())
         self.files: dict[str, DataFile] = {}
 
     def file(self, location: str) -> DataFile:
         if location not in self.files:
             self.files[location] = self._find(location)
         return self.files[location]
+
+    def is_near(self, path: Path) -> bool:
+        """Whether a real path is where onnxruntime, too, allows external data."""
+        return any(path.is_relative_to(root) for root in self._roots)
 
     def _find(self, location: str) -> DataFile:
         name = f"{self._model_name}: external data {location!r}"
@@ -78,9 +87,14 @@ class DataFolder:
         if not spelt.parts or "\0" in location:
             raise InputError(f"{name}: is not a file name")
         path = Path(os.path.realpath(self._fetch(location)))
-        if not any(path.is_relative_to(root) for root in self._roots):
+        if not (self.is_near(path) or (self._hub_cache and _hub_cache(path) == self._hub_cache)):
             raise InputError(f"{name}: is a link to a file outside the model's folder")
         try:
             return DataFile.at(path, name)
         except OSError as error:
             raise InputError.from_os_error(error, name) from error
+
+
+def _hub_cache(path: Path) -> Path | None:
+    """The Hub cache of which a real path is a blob: one of a repository's, or one that all of them share."""
+    return path.parents[2] if path.match("models--*/blobs/*") or path.match("blobs/??/*") else None

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import attrs
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, parser
 
@@ -33,8 +34,10 @@ def load_model(source: Source, context: Context | None = None) -> Model:
 def _from_hub(source: Source) -> Model:
     from mldiff.toolkit.hub import HubName
 
+    if source.scheme != "hf":
+        raise InputError(f"{source.name}: no such file or folder")
     hub = HubName.of(source)
-    if source.scheme != "hf" or source.suffix not in LOADER.suffixes:
+    if source.suffix not in LOADER.suffixes:
         raise InputError(
             f"{source.name}: name a model in the repository, as in hf:{hub.repo}/onnx/model.onnx"
         )
@@ -58,7 +61,9 @@ def _from_file(source: Source, fetch: Callable[[str], Path] | None = None) -> Mo
         raise InputError.from_os_error(error, source.name) from error
     except DecodeError as error:
         raise _not_a_model(source, error) from error
-    return _checked(source, structure, path=source.path, file=file, folder=folder)
+    model = _checked(source, structure, file=file, folder=folder)
+    runtime_can_open = all(folder.is_near(data.path) for data in folder.files.values())
+    return attrs.evolve(model, path=source.path) if runtime_can_open else model
 
 
 def _parse_text(source: Source) -> ModelProto:

@@ -115,8 +115,10 @@ class Model:
     def _left_on_disk(self, proto: TensorProto) -> Iterator[tuple[str, Extent]]:
         for entry in proto.external_data:
             if entry.key == NOTE_KEY and self.file:
-                field, offset, length = read_note(entry.value)
-                yield field, Extent(self.file, offset, length)
+                note = read_note(entry.value)
+                if note is None or note[1] + note[2] > self.file.size:
+                    raise _BadTensorError(f"has the reserved external data key {NOTE_KEY!r}")
+                yield note[0], Extent(self.file, *note[1:])
 
     def _external(self, proto: TensorProto, needed: int) -> Extent:
         if self.folder is None:

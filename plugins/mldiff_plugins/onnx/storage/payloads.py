@@ -61,8 +61,11 @@ class Varints:
                 sized_field(field.number, self.encoded[self._offset(first) : self._offset(last)])
             )
         except DecodeError as error:
-            raise InputError(f"{self.encoded.file.name}: a tensor's {field.name} is corrupt") from error
+            raise self._corrupt() from error
         return typed_to_raw(getattr(parsed, field.name), self.element)
+
+    def _corrupt(self) -> InputError:
+        return InputError(f"{self.encoded.file.name}: a tensor's {self.element.field} is corrupt")
 
     @property
     def _bits(self) -> int:
@@ -71,6 +74,8 @@ class Varints:
 
     @functools.cached_property
     def _counts(self) -> Array:
+        if self.encoded[-1:] >= b"\x80":
+            raise self._corrupt()
         blocks = range(-(-len(self.encoded) // _BLOCK_BYTES))
         return np.cumsum([0, *(np.count_nonzero(self._last_bytes(block)) for block in blocks)])
 

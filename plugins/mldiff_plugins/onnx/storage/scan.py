@@ -4,6 +4,7 @@ The scan walks protobuf's wire format and enters only large messages. It copies 
 fields included, except a large tensor's values, in whose place it leaves a note of where they are.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -31,10 +32,10 @@ def leave_note(tensor: TensorProto, field: str, offset: int, length: int) -> Non
     tensor.external_data.add(key=NOTE_KEY, value=f"{field} {offset} {length}")
 
 
-def read_note(text: str) -> tuple[str, int, int]:
-    """The field, offset and length of the values that a note stands for."""
-    field, offset, length = text.split()
-    return field, int(offset), int(length)
+def read_note(text: str) -> tuple[str, int, int] | None:
+    """The field, offset and length of the values that a note stands for, if it is one."""
+    match = re.fullmatch(r"(\w+) ([0-9]{1,19}) ([0-9]{1,19})", str(text))
+    return match and (match[1], int(match[2]), int(match[3]))
 
 
 def encode_varint(number: int) -> bytes:

@@ -19,19 +19,27 @@ class Distance:
 
     Any NaN equals any NaN, and -0.0 differs from 0.0. `non_finite` counts the changed elements that are
     NaN or infinite on a side. The errors and the cosine are over the elements that are finite on both.
-    `max_index` is the first flat index of the largest error, and `first_index` of any change.
+    `max_index` is the first flat index of the largest error, `first_index` of any change, and
+    `non_finite_index` of one that `non_finite` counts.
     """
 
     size: int = 0
     changed: int = 0
     non_finite: int = 0
     first_index: int | None = None
+    non_finite_index: int | None = None
     max_abs: float = 0.0
     max_index: int | None = None
     _norm_a: float = 0.0
     _norm_b: float = 0.0
     _norm_error: float = 0.0
     _cosine: float = 0.0
+
+    @property
+    def worst_index(self) -> int | None:
+        """The first change to or from NaN or infinity, else the largest error, else the first change."""
+        indices = self.non_finite_index, self.max_index, self.first_index
+        return next((index for index in indices if index is not None), None)
 
     @property
     def changed_share(self) -> float:
@@ -91,7 +99,10 @@ class Distance:
 
     def _count_non_finite(self, a: Array, b: Array, changed: Array) -> Array:
         finite: Array = np.isfinite(a) & np.isfinite(b)
-        self.non_finite += int(np.count_nonzero(changed & ~finite))
+        count = int(np.count_nonzero(lost := changed & ~finite))
+        if count and self.non_finite_index is None:
+            self.non_finite_index = self.size + int(lost.argmax())
+        self.non_finite += count
         return finite
 
     def _measure(self, a: Array, b: Array, errors: Array, worst: int) -> None:

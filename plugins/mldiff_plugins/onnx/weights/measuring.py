@@ -36,8 +36,7 @@ class Spot:
 class Measure:
     """The distance over `shape`, which is A's unless only a `part` is common to both.
 
-    `perm` is the transposition of B that was compared. `worst` is the element with the largest error, or
-    the first that differs if no error is a number, as in `text`.
+    `perm` is the transposition of B that was compared. `text` says that the elements are strings.
     """
 
     distance: Distance
@@ -171,7 +170,7 @@ class _Tally:
         self.distance.add(a, b)
         for narrowing in self.narrowings:
             narrowing.add(a, b)
-        worst = self.distance.first_index if self.distance.max_index is None else self.distance.max_index
+        worst = self.distance.worst_index
         if worst is None or worst < start:
             return None
         return Spot((worst - start,), a[worst - start], b[worst - start])

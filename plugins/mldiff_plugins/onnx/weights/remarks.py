@@ -33,11 +33,14 @@ def distance_remarks(found: Measure) -> Iterator[str]:
     several = distance.size > 1
     place = f" at {list(found.worst.index)}" if several else ""
     if several:
-        yield _share(distance) + ("" if distance.max_abs else f", first{place}")
+        yield _share(distance) + (
+            f", first{place}" if not distance.max_abs and not distance.non_finite else ""
+        )
     if distance.non_finite:
-        yield f"{distance.non_finite:,} to or from NaN or infinity"
+        yield f"{distance.non_finite:,} to or from NaN or infinity" + (f", first{place}" if several else "")
     if distance.max_abs:
-        errors = f"max error {format_number(distance.max_abs)}{place}"
+        largest = f"max error {format_number(distance.max_abs)}"
+        errors = f"in the rest, {largest}" if distance.non_finite else largest + place
         errors += f", relative {format_number(distance.relative_l2)}"
         yield f"{errors}, cosine {_cosine(distance.cosine)}" if several else errors
     elif not found.text and distance.changed > distance.non_finite:

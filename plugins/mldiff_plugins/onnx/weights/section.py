@@ -146,7 +146,8 @@ def _statistics(found: Measure) -> dict[str, Any]:
     }
     if not found.text:
         numbers |= {
-            "max_abs": spell_non_finite(distance.max_abs),
+            "max_abs": spell_non_finite(math.inf if distance.non_finite else distance.max_abs),
+            "max_abs_finite": spell_non_finite(distance.max_abs),
             "relative_l2": spell_non_finite(distance.relative_l2),
             "cosine": spell_non_finite(distance.cosine),
             "non_finite": distance.non_finite,

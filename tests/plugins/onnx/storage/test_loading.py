@@ -83,10 +83,11 @@ def test_missing_data_is_refused_at_load_even_for_a_tensor_that_nobody_reads(tmp
 
 @pytest.fixture
 def hub_cache(tmp_path):
-    snapshot = tmp_path / "snapshots/0123/onnx"
+    repository = tmp_path / "models--org--name"
+    snapshot = repository / "snapshots/0123/onnx"
     snapshot.mkdir(parents=True)
-    pointing_at(tmp_path / "blobs/aa", location="model.onnx_data")
-    (tmp_path / "blobs/bb").write_bytes(VALUES.tobytes())
+    pointing_at(repository / "blobs/aa", location="model.onnx_data")
+    (repository / "blobs/bb").write_bytes(VALUES.tobytes())
     (snapshot / "model.onnx").symlink_to("../../../blobs/aa")
     (snapshot / "model.onnx_data").symlink_to("../../../blobs/bb")
     return snapshot.parent
@@ -94,6 +95,27 @@ def hub_cache(tmp_path):
 
 def test_the_hub_caches_links_are_followed(hub_cache):
     assert np.array_equal(first_tensor(hub_cache / "onnx/model.onnx").array(), VALUES)
+
+
+@pytest.mark.parametrize("shared", [["aa"], ["bb"], ["aa", "bb"]])
+def test_blobs_that_the_hub_cache_shares_between_repositories(shared, hub_cache):
+    repository = hub_cache.parents[1]
+    for name in shared:
+        store = repository.parent / "blobs" / name / (name * 32)
+        store.parent.mkdir(parents=True)
+        (repository / "blobs" / name).rename(store)
+        (repository / "blobs" / name).symlink_to(f"../../blobs/{name}/{store.name}")
+    assert np.array_equal(first_tensor(hub_cache / "onnx/model.onnx").array(), VALUES)
+    assert load(hub_cache / "onnx/model.onnx").path is None  # onnxruntime would refuse it.
+
+
+def test_a_link_to_something_else_in_the_hub_cache_is_refused(hub_cache):
+    other = hub_cache.parents[2] / "other"
+    other.write_bytes(VALUES.tobytes())
+    (hub_cache / "onnx/model.onnx_data").unlink()
+    (hub_cache / "onnx/model.onnx_data").symlink_to(other)
+    with pytest.raises(InputError, match="outside the model's folder"):
+        load(hub_cache / "onnx/model.onnx")
 
 
 def test_a_hub_name_fetches_the_model_and_then_its_data(hub_cache, monkeypatch):

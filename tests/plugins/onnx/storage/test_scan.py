@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from mldiff import InputError
 from mldiff_plugins.onnx.storage.model import tensor_protos
-from mldiff_plugins.onnx.storage.scan import sized_field
+from mldiff_plugins.onnx.storage.scan import NOTE_KEY, sized_field
 from tests.plugins.onnx.storage.building import first_tensor, holding, load, saved, typed
 from tests.plugins.onnx.storage.scanning import assert_scan_agrees, tensors_everywhere
 
@@ -62,6 +62,24 @@ HEADERS = [at for at in range(len(SAMPLE)) if SAMPLE[at] != 1]
 @given(st.sampled_from(HEADERS), st.binary(max_size=3), st.sampled_from([0, 1, 2, len(SAMPLE)]))
 def test_a_damaged_file_is_read_as_protobuf_reads_it_or_refused_as_it_is(at, inserted, removed):
     assert_scan_agrees(SAMPLE[:at] + inserted + SAMPLE[at + removed :])
+
+
+@pytest.mark.parametrize("note", ["nonsense", "raw_data 0 99999", "name 0 4"])
+def test_a_file_cannot_pass_off_a_note_of_its_own(note, tmp_path):
+    tensor = TensorProto(name="w", data_type=1)
+    tensor.external_data.add(key=NOTE_KEY, value=note)
+    with pytest.raises(InputError, match="tensor 'w'"):
+        first_tensor(saved(holding(tensor), tmp_path / "m.onnx"))
+
+
+@pytest.mark.parametrize(
+    "numbers", [b"\1" * 5000 + b"\x80", b"\x80" * 20 + b"\1" * 5000], ids=["cut", "long"]
+)
+def test_corrupt_integers_on_disk_are_refused(numbers, tmp_path):
+    tensor = TensorProto(name="w", data_type=TensorProto.INT8, dims=[5000]).SerializeToString()
+    (tmp_path / "m.onnx").write_bytes(sized_field(7, sized_field(5, tensor + sized_field(5, numbers))))
+    with pytest.raises(InputError, match="int32_data is corrupt"):
+        first_tensor(tmp_path / "m.onnx").array()
 
 
 def test_nesting_past_the_limit_is_refused(tmp_path):

@@ -53,7 +53,8 @@ def test_the_sign_of_a_zero():
 
 
 def test_a_new_nan_is_never_shown_as_no_error():
-    change = row(np.float32([1, 2]), np.float32([1, np.nan]))
+    change = row(np.float32([1, 2]), np.float32([9, np.nan]))
+    assert (change.data["max_abs"], change.data["max_abs_finite"]) == ("Infinity", 8)
     assert (change.data["non_finite"], change.data["index"]) == (1, [1])
     assert "NaN" in change.note
 
