@@ -76,7 +76,7 @@ def _row(change: Change) -> str:
     blocks.append(left_out)
     if change.snippet is not None:
         cut = " (cut short)" if len(change.snippet) > 2 * _CHARACTERS else ""
-        blocks.append(f"Reproducer: {code(visible(change.snippet[: 2 * _CHARACTERS]))}{cut}")
+        blocks.append(f"Reproducer: {code(visible(change.snippet[: 2 * _CHARACTERS], fenced=False))}{cut}")
     return "\n\n".join([first, *_indented(block for block in blocks if block)])
 
 

@@ -36,7 +36,9 @@ def change_lines(change: Change, terminal: Terminal, *, brief: bool) -> list[str
             lines += [*_labelled("A", a, "removed", terminal), *_labelled("B", b, "added", terminal)]
     lines += terminal.paragraph(left_out, _MARGIN, "dim") + terminal.paragraph(change.note, INDENT)
     if change.snippet is not None:
-        snippet = visible(change.snippet[: 2 * characters], ascii_only=terminal.ascii_only) or '""'
+        snippet = (
+            visible(change.snippet[: 2 * characters], ascii_only=terminal.ascii_only, fenced=False) or '""'
+        )
         cut = f"{terminal.ellipsis} (cut short)" if len(change.snippet) > 2 * characters else ""
         lines += _labelled("reproducer", snippet + cut, "bold", terminal)
     return lines

@@ -34,10 +34,11 @@ _MAYBE_NOT_ONE_CELL = re.compile("[^ -\u02ff\u2010-\u2027←-⇿∀-⋿─-▟]"
 
 
 def segments(
-    text: str, *, ascii_only: bool = False, spelt: Collection[str] = ()
+    text: str, *, ascii_only: bool = False, spelt: Collection[str] = (), fenced: bool = True
 ) -> Iterator[tuple[str, bool]]:
     """`visible(text)` in runs, each with whether it stands in for a character, so that it can be styled."""
     composed = unicodedata.is_normalized("NFC", text)
+    plain = _isolated if fenced else str
     done = 0
     for match in _SUSPECT.finditer(text):
         character, start = match[0], match.start()
@@ -49,22 +50,23 @@ def segments(
             hidden = ascii_only or character in spelt or _misleads(character, exposed)
         if hidden:
             if done < start:
-                yield text[done:start], False
+                yield plain(text[done:start]), False
             yield _stand_in(character, ascii_only), True
             done = match.end()
     if done < len(text):
-        yield text[done:], False
+        yield plain(text[done:]), False
 
 
-def visible(text: str, *, ascii_only: bool = False, spelt: Collection[str] = ()) -> str:
+def visible(text: str, *, ascii_only: bool = False, spelt: Collection[str] = (), fenced: bool = True) -> str:
     """Compared text on one line. Different texts give different results.
 
     Whitespace shows as `·`, `↵`, `⇥` and `<CR>`, except a single space between words. The characters in
-    `spelt` are written by their code too.
+    `spelt` are written by their code too. Text that may be copied should not be `fenced`, which puts an
+    invisible mark on either side of right-to-left words to keep them from reordering their neighbours.
     """
     if not _SUSPECT.search(text):
         return text
-    return _isolated("".join(run for run, _ in segments(text, ascii_only=ascii_only, spelt=spelt)))
+    return "".join(run for run, _ in segments(text, ascii_only=ascii_only, spelt=spelt, fenced=fenced))
 
 
 def printable(text: str, *, ascii_only: bool = False) -> str:
@@ -124,7 +126,7 @@ def shorten(text: str, width: int, ellipsis: str = "…") -> str:
     room = max(width - len(ellipsis), 0)
     head = text[: _fitting(text, room // 2)]
     tail = text[len(text) - _fitting(text, room - room // 2, at_end=True) :]
-    return _isolated(head) + ellipsis + _isolated("".join(itertools.dropwhile(_is_loose, tail)))
+    return _isolated(head + ellipsis + "".join(itertools.dropwhile(_is_loose, tail)))
 
 
 def wrap(text: str, width: int) -> list[str]:

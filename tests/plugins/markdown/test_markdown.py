@@ -42,7 +42,7 @@ def test_text_never_becomes_markup(text):
     assert not any(GITHUB_REFERENCE.search(token.content) for token in parsed(report) if token.type == "text")
 
 
-@pytest.mark.parametrize("text", ["`", "``a` b", "*a* <b>"])
+@pytest.mark.parametrize("text", ["`", "``a` b", "*a* <b>", "שלום 1"])
 def test_a_reproducer_reads_back(text):
     tokens = parsed(report_of_rows(Change("added", "kind", "", snippet=text)))
     assert [token.content for token in tokens if token.type == "code_inline"][-1] == text
