@@ -5,8 +5,8 @@ import enum
 import functools
 import os
 import re
-import shutil
 import sys
+import weakref
 from pathlib import Path
 from typing import IO, Any
 
@@ -44,7 +44,6 @@ class Source:
     address: str = ""
     value: Any = None
     encoding: str = "utf-8"
-    _spool: IO[bytes] | None = attrs.field(default=None, repr=False)
 
     @classmethod
     def of(cls, given: object, *, name: str | None = None, encoding: str = "utf-8") -> "Source":
@@ -73,12 +72,15 @@ class Source:
     @classmethod
     def _spooled(cls, name: str, pipe: IO[bytes], encoding: str) -> "Source":
         # A pipe can be read once, but every loader looks at the head before one of them reads it all.
+        import shutil
         import tempfile
 
-        spool = tempfile.NamedTemporaryFile(prefix="mldiff-")  # noqa: SIM115
-        shutil.copyfileobj(pipe, spool)
-        spool.flush()
-        return cls(name, path=Path(spool.name), encoding=encoding, spool=spool)
+        descriptor, path = tempfile.mkstemp(prefix="mldiff-")
+        source = cls(name, path=Path(path), encoding=encoding)
+        weakref.finalize(source, os.unlink, path)
+        with os.fdopen(descriptor, "wb") as spool:
+            shutil.copyfileobj(pipe, spool)
+        return source
 
     @property
     def suffix(self) -> str:

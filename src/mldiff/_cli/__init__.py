@@ -31,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             status = _ERROR
         # Otherwise Python flushes again at exit, and reports the closed pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    # This spares the collections that Python would run as it exits.
+    gc.freeze()
     sys.exit(status)
 
 
