@@ -1,47 +1,62 @@
-"""A few tokens of each side round a break."""
+"""A short excerpt of each side round a break."""
 
 import difflib
-from collections.abc import Sequence
+import re
 
 from mldiff import Piece
 from mldiff.toolkit.tokenizer import Engine, spell
 
-BEFORE, AFTER = 20, 40
-_CHANGED, _RESUMED, _IDS_SHOWN = 20, 6, 4
+BEFORE, AFTER = 64, 96
+"""The tokens to hand over on each side of the break. Far less is shown."""
+
+_CHARACTERS = 60
+_TOKENS = 4
+_WORD = re.compile(r"<0x..>| ?[A-Za-z0-9]+|.", re.DOTALL)
+_RESUMING_WORDS = 8
 
 Sides = tuple[list[Piece], list[Piece]]
 
 
 def excerpts(
-    agreed: list[int], old: list[int], new: list[int], tokenizer: Engine | None, *, as_tokens: bool
+    agreed: list[int], old: list[int], new: list[int], tokenizer: Engine | None, cause: str
 ) -> Sides:
-    """`agreed` comes before the break, and `old` and `new` from it on. They are text unless `as_tokens`."""
-    if as_tokens or tokenizer is None or not tokenizer.pieces:
-        return _tokens(agreed, old, tokenizer), _tokens(agreed, new, tokenizer)
-    blocks = difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-    # The sides are back in step at the first long run of equal tokens, or at one that ends them both.
-    resumed = (
-        block
-        for block in blocks
-        if block.size >= _RESUMED or (block.a + block.size, block.b + block.size) == (len(old), len(new))
+    """`agreed` comes before the break, and `old` and `new` from it on. They are text if that shows it."""
+    if tokenizer and tokenizer.pieces and cause not in ("retokenized", "media"):
+        sides = _as_text(_words(agreed + old, tokenizer), _words(agreed + new, tokenizer))
+        if sides:
+            return sides
+    return _as_tokens(agreed, old, tokenizer), _as_tokens(agreed, new, tokenizer)
+
+
+def _words(ids: list[int], tokenizer: Engine) -> list[str]:
+    pieces = (tokenizer.pieces.get(id_) or _label(id_, tokenizer).encode() for id_ in ids)
+    return _WORD.findall(spell(b"".join(pieces)))
+
+
+def _as_text(old: list[str], new: list[str]) -> Sides | None:
+    start = next((index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
+    if start is None:
+        return None
+    before, old, new = "".join(old[:start]), old[start:], new[start:]
+    # The sides are back in step at the first long run of equal words, or at one that ends them both.
+    at_old, at_new, size = next(
+        (a, b, size)
+        for a, b, size in difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+        if size >= _RESUMING_WORDS or (a + size, b + size) == (len(old), len(new))
     )
-    at_old, at_new, size = next(resumed)
-    if not size:
-        at_old = at_new = _CHANGED
-    context = Piece(_text(agreed, tokenizer), mark="context")
-    after = [Piece(_text(old[at_old : at_old + min(size, 8)], tokenizer), mark="context")] if size else []
-    return (
-        [context, Piece(_text(old[:at_old], tokenizer)), *after],
-        [context, Piece(_text(new[:at_new], tokenizer)), *after],
-    )
+    changes = "".join(old[:at_old]), "".join(new[:at_new])
+    lead = [Piece(_shortened(before[::-1])[::-1], mark="context")] if before else []
+    is_whole = size and max(map(len, changes)) <= _CHARACTERS
+    tail = [Piece(_shortened("".join(old[at_old : at_old + size])), mark="context")] if is_whole else []
+    return [*lead, Piece(_shortened(changes[0])), *tail], [*lead, Piece(_shortened(changes[1])), *tail]
 
 
-def _text(ids: Sequence[int], tokenizer: Engine) -> str:
-    return spell(b"".join(tokenizer.pieces.get(id_) or _label(id_, tokenizer).encode() for id_ in ids))
+def _shortened(text: str) -> str:
+    return text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
 
 
-def _tokens(agreed: list[int], rest: list[int], tokenizer: Engine | None) -> list[Piece]:
-    context = agreed[-_IDS_SHOWN:]
+def _as_tokens(agreed: list[int], rest: list[int], tokenizer: Engine | None) -> list[Piece]:
+    context = agreed[-_TOKENS:]
     return [
         Piece(
             _label(id_, tokenizer),
@@ -49,7 +64,7 @@ def _tokens(agreed: list[int], rest: list[int], tokenizer: Engine | None) -> lis
             "context" if position < len(context) else "changed",
             (position, position + 1),
         )
-        for position, id_ in enumerate(context + rest[:_IDS_SHOWN])
+        for position, id_ in enumerate(context + rest[:_TOKENS])
     ]
 
 

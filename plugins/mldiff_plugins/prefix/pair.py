@@ -38,6 +38,10 @@ class _Side:
     request: Request | None = None
     tokens: Tokens | None = None
 
+    def window(self, start: int, stop: int) -> list[int]:
+        ids: list[int] = self.ids[max(start, 0) : stop].tolist()
+        return [-1 if self.request and id_ >= 1 << 31 else id_ for id_ in ids]
+
 
 def match_pair(a: Any, b: Any, options: PrefixOptions, context: Context) -> Findings:
     for name in _LOG_OPTIONS:
@@ -84,7 +88,8 @@ def _side(artifact: Any, index: int, reader: LogReader, encoder: Encoder, contex
     ids = np.frombuffer(tokens.prompt if index else tokens.whole, np.intc).astype(np.int64)
     # Media that is known by its content can match, unlike a placeholder.
     ids[(ids < 0) & (ids > UNKNOWN_MEDIA)] += _NAMED_MEDIA
-    return _Side(np.maximum(ids, -1), requests[0], tokens)
+    ids[ids < 0] = np.array(reader.placeholders)[UNKNOWN_MEDIA - ids[ids < 0]]
+    return _Side(ids, requests[0], tokens)
 
 
 def _explained(old: _Side, new: _Side, options: PrefixOptions, encoder: Encoder) -> list[Change]:
@@ -102,29 +107,19 @@ def _plain_row(
     old: _Side, new: _Side, step: int, matched: int, options: PrefixOptions, encoder: Encoder
 ) -> Change:
     agreed, cached, prompt = (
-        np.where(ids >= _NAMED_MEDIA // 2, -1, ids.astype(np.int64)).tolist()
-        if side.request
-        else ids.tolist()
-        for side, ids in (
-            (new, new.ids[max(matched - 4 * BEFORE, 0) : matched]),
-            (old, old.ids[step : step + AFTER]),
-            (new, new.ids[matched : matched + AFTER]),
-        )
+        new.window(matched - BEFORE, matched),
+        old.window(step, step + AFTER),
+        new.window(matched, matched + AFTER),
     )
-    cause = "media" if min(cached[0], prompt[0]) < 0 else None
-    if not cause and encoder.tokenizer and max(map(abs, agreed + cached + prompt)) < 1 << 31:
-        cause = Parting.of(pack(agreed + cached), pack(agreed + prompt), encoder).evident_cause()
-    as_tokens = cause == "retokenized"
-    a, b = (
-        ([], [])
-        if options.redact
-        else excerpts(agreed[-BEFORE:], cached, prompt, encoder.tokenizer, as_tokens=as_tokens)
-    )
-    data = {"token": step} | ({} if options.redact else {"id_a": cached[0], "id_b": prompt[0]})
-    where = _place(old.request, new.request) or f"position {step}"
-    return Change(
-        "changed", cause or "unknown", where, a, b, data=data, note=CAUSES[cause].advice if cause else ""
-    )
+    cause = "media" if min(cached[0], prompt[0]) < 0 else "unknown"
+    if encoder.tokenizer and max(map(abs, agreed + cached + prompt)) < 1 << 31 and cause == "unknown":
+        cause = Parting.of(pack(agreed + cached), pack(agreed + prompt), encoder).evident_cause() or cause
+    where, note = _place(old.request, new.request) or f"position {step}", CAUSES[cause].advice
+    row = Change("changed", cause, where, data={"token": step}, note="" if cause == "unknown" else note)
+    if options.redact:
+        return row
+    a, b = excerpts(agreed, cached, prompt, encoder.tokenizer, cause)
+    return attrs.evolve(row, a=a, b=b, data=row.data | {"id_a": cached[0], "id_b": prompt[0]})
 
 
 def _place(old: Request | None, new: Request | None) -> str | None:

@@ -12,11 +12,8 @@ from mldiff_plugins.prefix.tokens import WIDTH, unpack
 
 
 def breaks_section(rows: Sequence[Change]) -> Section:
-    return Section("breaks", "Breaks", rows)
-
-
-def cost_of(group: BreakGroup) -> str:
-    return f"{count(group.lost_tokens, 'token')} lost{' (estimate)' if group.is_estimate else ''}"
+    note = "A is what was cached, and B what came later." if any(row.a for row in rows) else ""
+    return Section("breaks", "Breaks", rows, note=note)
 
 
 def break_row(
@@ -29,13 +26,11 @@ def break_row(
 ) -> Change:
     example = group.example
     line, earlier_line = requests[example.request].line, requests[example.earlier].line
-    if pair:
-        facts = f"{cost_of(group)} from token {example.token:,} on"
-    else:
-        facts = (
-            f"{cost_of(group)} in {count(len(group.breaks), 'request')}; "
-            f"line {line} parts from line {earlier_line} at token {example.token:,}"
-        )
+    facts = f"{count(group.lost_tokens, 'token')} lost{' (estimate)' if group.is_estimate else ''}"
+    if not pair:
+        verb = "parts from" if group.sides else "misses what was cached by"
+        facts += f" in {count(len(group.breaks), 'request')}; line {line} {verb} line {earlier_line}"
+    facts += f" at token {example.token:,}"
     data = {
         "requests": len(group.breaks),
         "lost_tokens": group.lost_tokens,
@@ -62,7 +57,4 @@ def _sides(group: BreakGroup, tokenizer: Engine | None) -> Sides:
         slice(max(token - BEFORE, 0) * WIDTH, token * WIDTH),
         slice(token * WIDTH, (token + AFTER) * WIDTH),
     )
-    as_tokens = group.cause == "retokenized"
-    return excerpts(
-        unpack(new[before]), unpack(old[after]), unpack(new[after]), tokenizer, as_tokens=as_tokens
-    )
+    return excerpts(unpack(new[before]), unpack(old[after]), unpack(new[after]), tokenizer, group.cause)

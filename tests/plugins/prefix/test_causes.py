@@ -97,6 +97,16 @@ def test_reasoning_that_the_template_would_drop_anyway_is_blamed_on_the_template
         assert causes(audit(log, chat_template=real_templates / f"{name}.jinja")) == [("template", place)]
 
 
+def test_qwen3_keeps_reasoning_between_tool_calls_so_there_the_client_is_blamed(audit, real_templates):
+    log = traffic.records({"a": ["dropped_reasoning"]}, 30, reasoning=True, concurrent=2)
+    rows = audit(log, chat_template=real_templates / "qwen3.jinja").section("breaks").changes
+    roles = {
+        row.kind: {log[line - 1]["request"]["messages"][-1]["role"] for line in row.data["lines"]}
+        for row in rows
+    }
+    assert roles == {"dropped_reasoning": {"tool"}, "template": {"user"}}
+
+
 def test_a_template_that_moves_the_system_prompt(audit, real_templates):
     log = [chat("Where is it?", system=RULES), chat("Where is it?", LONG_REPLY, "Thanks", system=RULES)]
     report = audit(log, chat_template=real_templates / "mistral_nemo.jinja")
@@ -221,5 +231,5 @@ def test_reports_hold_only_excerpts_and_redact_leaves_those_out(audit):
     assert causes(redacted) == causes(shown)
     for row in json.loads(redacted.render("json"))["sections"][0]["changes"]:
         assert (row["a"], row["b"], row["snippet"]) == ([], [], None)
-    assert "09:0" in shown.render("json")
-    assert "09:0" not in redacted.render("json")
+    assert "It is 2027" in shown.render("json")
+    assert "It is 2027" not in redacted.render("json")

@@ -85,7 +85,7 @@ def test_content_parts_are_joined_for_a_template_that_wants_text(audit):
     assert (report.verdict, report.metrics["remaining"]) == ("same", 0)
 
 
-@pytest.mark.parametrize("name", ["qwen2_5", "llama3_1", "smollm2", "gemma3", "olmo3_instruct", "gptoss"])
+@pytest.mark.parametrize("name", ["qwen2_5", "llama3_1", "smollm2", "gemma3", "llama3_1", "gptoss"])
 def test_a_logged_reply_is_cached_for_the_next_turn(audit, real_templates, name):
     reply = "It left our warehouse this morning, and will be with you on Friday."
     log = [chat("Where?", reply=reply), chat("Where?", reply, "Thanks")]

@@ -77,10 +77,10 @@ class Lineage:
         if not candidates:
             return None
         gist = self._gists.gist
-        turns = {gist(message): message for message in chat.messages if message.role not in PREAMBLE_ROLES}
+        turns = {gist(message): message for message in chat.messages}
         shares = {number: turns.keys() & map(gist, history(self._requests[number])) for number in candidates}
         best = max(candidates, key=lambda number: (len(shares[number]), number))
-        shared = [turns[key] for key in shares[best]]
+        shared = [turns[key] for key in shares[best] if turns[key].role not in PREAMBLE_ROLES]
         if len(candidates) > 1:
             # Several conversations had this ending, so it is stock text.
             return best if sum(turn.role == "assistant" for turn in shared) > 1 else None
@@ -94,7 +94,10 @@ class Lineage:
     ) -> Iterator[int]:
         """Keys for a request of `messages[:end]`, most telling first. `turn` is its last assistant turn."""
         gist = self._gists.gist
+        opening = messages[0].role in PREAMBLE_ROLES and gist(messages[0])
         if reply and end:
+            last_turn = turn and gist(messages[turn])
+            yield hash((scope, opening, last_turn, gist(messages[end - 1]), gist(reply)))
             yield hash((scope, gist(messages[end - 1]), gist(reply)))
         if turn is not None:
             yield hash((scope, gist(messages[turn]), gist(messages[end - 1])))

@@ -1,6 +1,7 @@
 """Messages as servers hand them to a chat template."""
 
 import contextlib
+import re
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from mldiff_plugins.prefix.logs.fields import BadRecordError
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _THOUGHT_PARTS = ("thinking", "reasoning")
+_MEDIA_PART = re.compile("image|audio|video|file|document|uuid")
 
 
 def checked_message(given: dict[str, Any], place: str) -> dict[str, Any]:
@@ -40,7 +42,10 @@ def _checked_part(part: Any, place: str) -> dict[str, Any]:
         return {"type": "text", "text": part}
     if not isinstance(part, dict):
         raise BadRecordError(f"{place} has a part that is not an object")
-    if part.get("type") not in _TEXT_PARTS:
+    kind = part.get("type") or next(iter(part), "")
+    if not (isinstance(kind, str) and (kind in _TEXT_PARTS + _THOUGHT_PARTS or _MEDIA_PART.search(kind))):
+        raise BadRecordError(f"{place} has a part of type {kind!r:.40}, which is not in OpenAI's chat format")
+    if kind not in _TEXT_PARTS:
         return part
     text = part.get("text", part.get("refusal"))
     if not isinstance(text, str):

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import struct
+from array import array
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -52,13 +53,16 @@ _PROMPT = Shape(str | list[Any])
 
 
 class LogReader:
-    """Reads one log, or both sides of a pair. `unread` holds the fields that were not used."""
+    """Reads one log, or both sides of a pair.
+
+    `unread` holds the fields that were not used, and `placeholders` the negative ids as they were given.
+    """
 
     def __init__(self) -> None:
         self.unread: set[str] = set()
         self._items: dict[str, dict[bytes, Any]] = collections.defaultdict(dict)
         self._block_ids: dict[int | str, int] = collections.defaultdict(itertools.count().__next__)
-        self._placeholders = itertools.count(UNKNOWN_MEDIA, -1)
+        self.placeholders = array("q")
         self._time = UNTIMED
 
     def read(self, log: Any, name: str) -> list[Request]:
@@ -121,11 +125,15 @@ class LogReader:
 
     def _packed(self, ids: Any) -> bytes:
         try:
-            # A placeholder says nothing of the media that it stands for, so each gets an id of its own.
             has_media = min(ids, default=0) < 0
-            return pack([next(self._placeholders) if id_ < 0 else id_ for id_ in ids] if has_media else ids)
-        except (TypeError, struct.error) as error:
+            return pack([self._placeholder(id_) if id_ < 0 else id_ for id_ in ids] if has_media else ids)
+        except (TypeError, OverflowError, struct.error) as error:
             raise BadRecordError("token ids are integers below 2**31") from error
+
+    def _placeholder(self, id_: int) -> int:
+        """A placeholder says nothing of the media that it stands for, so each gets an id of its own."""
+        self.placeholders.append(id_)
+        return UNKNOWN_MEDIA - (len(self.placeholders) - 1)
 
     def _chat(self, messages: list[msgspec.Raw], fields: Fields, logged: dict[str, Any]) -> Chat:
         if not messages:
