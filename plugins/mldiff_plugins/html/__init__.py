@@ -22,5 +22,7 @@ def mldiff_describe() -> Plugin:
 def mldiff_render(report: Report, stream: TextIO, limit: int | None, options: HtmlOptions) -> None:
     from mldiff_plugins.html.page import frame_parts, page_parts
 
+    # The page says that it is UTF-8, which holds in a stream of another encoding only if it is ASCII.
+    charset = "utf-8" if "utf" in (getattr(stream, "encoding", None) or "utf").lower() else "ascii"
     for part in frame_parts(report, limit) if options.embedded else page_parts(report, limit):
-        stream.write(part)
+        stream.write(part.encode(charset, "xmlcharrefreplace").decode(charset))

@@ -111,6 +111,12 @@ def test_hostile_text_stays_text(show):
     assert set(page.evaluate(elements)) <= {*plain.evaluate(elements), "TDcolspan"}
 
 
+def test_a_file_opened_in_another_encoding_gets_the_same_page(show, tmp_path):
+    with (tmp_path / "legacy.html").open("w", encoding="cp1252") as stream:
+        report_filled_with("日本 é").write(stream, "html")
+    assert show((tmp_path / "legacy.html").read_text(encoding="utf-8")).inner_text("h1") == "日本 é"
+
+
 def test_readable_without_javascript(show):
     page = show(report_of(regions(30)).render("html"), java_script_enabled=False)
     assert not page.is_visible("input")

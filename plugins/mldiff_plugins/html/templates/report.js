@@ -5,7 +5,7 @@ const rows = all(".row");
 const [search, kinds, status] = ["input", "select", "output"].map((tag) => document.querySelector(tag));
 
 const kindOf = (row) => row.querySelector(".kind bdi").textContent;
-const fold = (text) => text.toLowerCase().replaceAll("·", " ").replaceAll("\u200e", "");
+const fold = (text) => text.toLowerCase().replaceAll("\u00b7", " ").replaceAll("\u200e", "");
 
 // A side's pieces are searched as one text too, so that a word is found however it was split.
 const haystacks = new Map();
