@@ -45,8 +45,8 @@ class Stored:
         span = math.prod(run)
         if span == count or span <= min(_TILE_ELEMENTS, _MOST_READ_PER_ELEMENT * count):
             start = sum(box[outer].start * math.prod(self.shape[outer + 1 :]) for outer in range(axis + 1))
-            inner = (slice(side.start, side.stop) for side in box[axis + 1 :])
-            return self.tensor.flat(start, start + span).reshape(run)[(..., *inner)]
+            inner = [slice(side.start, side.stop) for side in box[axis + 1 :]]
+            return self.tensor.flat(start, start + span).reshape(run)[(*[slice(None)] * (axis + 1), *inner)]
         halves = box[axis][: lengths[axis] // 2], box[axis][lengths[axis] // 2 :]
         return np.concatenate([self.read((*box[:axis], half, *box[axis + 1 :])) for half in halves], axis)
 

@@ -62,13 +62,17 @@ class _Pair:
         self.a, self.b = a, b
         self.count = len(a.copies) or 1
         self.values = real_values(a), real_values(b)
-        self.measure = measure(*self.values, expected_perm(a, b, len(self.values[1].shape)))
+        self.expected_perm = expected_perm(a, b, len(self.values[1].shape))
+        self.measure = measure(*self.values, self.expected_perm)
         self.kind, self.sort = self._classify()
 
     def severity(self) -> tuple[float, float]:
         found = self.measure
         if found is None or found.part or found.distance.non_finite or math.isnan(found.distance.relative_l2):
             return math.inf, 1
+        # A square weight that is transposed for no visible reason still fits its reader, and is wrong.
+        if found.perm and found.perm != self.expected_perm and self.a.tensor.shape == self.b.tensor.shape:
+            return math.inf, 0
         return found.distance.relative_l2, found.distance.changed_share
 
     def row(self) -> Change:
@@ -111,18 +115,18 @@ class _Pair:
         if self.a.copies:
             yield f"{self.count:,} tensors alike"
         if found := self.measure:
-            if found.perm:
-                yield "transposed" if len(found.perm) == 2 else f"transposed by {list(found.perm)}"
-            elif found.part:
-                yield f"over the common {list(found.shape)}"
-            elif self.values[0].shape != self.values[1].shape:
-                yield "in row-major order"
-            if self._lacks_a_scale():
-                yield "as stored, for no scale was found"
-            yield from range_remarks(found)
-            yield from distance_remarks(found)
+            yield self._proviso(found) + "; ".join([*range_remarks(found), *distance_remarks(found)])
         if self.a.reader and not self.a.copies:
             yield f"read by {self.a.reader}"
+
+    def _proviso(self, found: Measure) -> str:
+        if self._lacks_a_scale():
+            return "as stored, for no scale was found: "
+        if found.perm:
+            return "once transposed: " if len(found.perm) == 2 else f"once transposed by {list(found.perm)}: "
+        if found.part:
+            return f"over the common {list(found.shape)}: "
+        return "in row-major order: " if self.values[0].shape != self.values[1].shape else ""
 
     def _lacks_a_scale(self) -> bool:
         """Whether real numbers were held against small integers, which are most likely codes."""

@@ -147,6 +147,18 @@ def test_vast_sparse_tensors_are_not_expanded():
     assert (data["elements"], data["changed"], data["max_abs"], data["index"]) == (10**12, 2, 3, [7, 7])
 
 
+def test_a_transposition_that_no_reader_accounts_for_comes_first():
+    square = normal(4, 4)
+    weights = [Weight(name, tensor_of(square)) for name in ("accounted", "scaled", "wrong")]
+    others = [
+        Weight("b", tensor_of(square.T), perm=(1, 0)),
+        Weight("b", tensor_of(square * 2)),
+        Weight("b", tensor_of(square.T)),
+    ]
+    rows = weights_section(list(zip(weights, others, strict=True))).changes
+    assert [change.where for change in rows] == ["wrong", "scaled", "accounted"]
+
+
 def test_rows_come_worst_first():
     def pair(name, factor):
         return Weight(name, tensor_of(normal(9))), Weight(name, tensor_of(normal(9) * factor))
