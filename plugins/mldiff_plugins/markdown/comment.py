@@ -10,7 +10,7 @@ from mldiff.toolkit.numbers import format_number
 from mldiff.toolkit.sides import is_text, line_up
 from mldiff.toolkit.stack import stack, value_lists
 from mldiff.toolkit.visible import printable, visible
-from mldiff_plugins.markdown.quoting import code, fenced, prose
+from mldiff_plugins.markdown.quoting import code, fenced, paragraph, prose
 
 # GitHub refuses a comment of more than 65,536 characters. The rest is for headings and the last line.
 _ROOM = 45_000
@@ -36,7 +36,7 @@ def comment_blocks(report: Report, limit: int | None) -> Iterator[str]:
         yield from blocks
         room -= size(blocks)
     notes = (s.note for s in report.sections if s.note and not has_content(s))
-    yield from within((f"Note: {prose(note)}" for note in notes), room)
+    yield from within((paragraph(note) for note in notes), room)
     if missing := not_shown(missing_rows, missing_figures):
         yield f"{missing} Use `--limit N`, `--limit all` or `-o report.html`."
 
@@ -57,12 +57,12 @@ def _summary(report: Report) -> Iterator[str]:
 def _heading(section: Section, shown: int) -> str:
     counts = tally(section, shown)
     heading = f"### {prose(section.title)}" + (f" ({counts})" if counts else "")
-    return f"{heading}\n\nNote: {prose(section.note)}" if section.note else heading
+    return f"{heading}\n\n{paragraph(section.note)}" if section.note else heading
 
 
 def _row(change: Change) -> str:
     first = f"- {code(printable(f'{SIGNS[change.op]} {change.kind}'))} {prose(change.where)}".rstrip()
-    blocks = [prose(change.note) and f"Note: {prose(change.note)}"]
+    blocks = [paragraph(change.note)]
     if is_text(change):
         pairs, left_out = stack(change, width=_WIDTH, pieces=_PIECES)
         lines = (

@@ -25,6 +25,11 @@ def prose(text: str) -> str:
     return " ".join(" ".join(words) if plain else code(" ".join(words)) for plain, words in runs)
 
 
+def paragraph(text: str) -> str:
+    """Text for the start of a line, where "1." would begin a list."""
+    return re.sub(r"^(\d+)([.)])", r"\1\\\2", prose(text))
+
+
 def code(text: str) -> str:
     """A code span round text that is already visible."""
     ticks = _more_ticks_than(text, 1)

@@ -35,7 +35,9 @@ def test_a_small_report():
     ]
 
 
-@pytest.mark.parametrize("text", [*HOSTILE, "1. one", "`", "\\", "_a_", "<!--", "=", "a.com"])
+@pytest.mark.parametrize(
+    "text", [*HOSTILE, "1. one", "1) one", "```", "`", "\\", "_a_", "<!--", "=", "a.com"]
+)
 def test_text_never_becomes_markup(text):
     report = report_filled_with(text)
     assert structure(report) == structure(report_filled_with("plain"))
