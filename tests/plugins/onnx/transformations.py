@@ -1,7 +1,6 @@
 """What real tools do to a model, and a score for the matcher against the names that they keep."""
 
 import collections
-import logging
 
 import attrs
 import numpy as np
@@ -15,6 +14,14 @@ from mldiff_plugins.onnx.structure.indexing import index_models
 from mldiff_plugins.onnx.structure.matching import Matching
 from tests.plugins.onnx import editing, models
 from tests.support import needs
+
+# The values that go into and come out of one block.
+_BLOCKS = {
+    "model": tuple(f"/encoder/layer.{n}/output/LayerNorm/Add_1_output_0" for n in (2, 3)),
+    "en_US-ljspeech-medium": tuple(f"/enc_p/encoder/norm_layers_2.{n}/Transpose_1_output_0" for n in (2, 3)),
+    "light_resnet50": ("r89", "r99"),
+    "light_shufflenet": ("r89", "r101"),
+}
 
 
 def prepared(path, folder):
@@ -35,8 +42,8 @@ def prepared(path, folder):
         model = onnx.version_converter.convert_version(model, 13)
     for number, node in enumerate(model.graph.node):
         node.name = f"{node.name}#{number}"
-    onnx.save(model, folder / "prepared.onnx")
-    return folder / "prepared.onnx"
+    onnx.save(model, folder / path.name)
+    return folder / path.name
 
 
 def basic(path):
@@ -52,13 +59,11 @@ def slimmed(path):
 
 
 def dynamic_int8(path):
-    logging.disable(logging.WARNING)
     needs.module("onnxruntime.quantization").quantize_dynamic(path, path.with_name("int8.onnx"))
     return onnx.load(path.with_name("int8.onnx"))
 
 
 def static_qdq(path):
-    logging.disable(logging.WARNING)
     quantization = needs.module("onnxruntime.quantization")
     batches = iter([_inputs(onnx.load(path))])
 
@@ -101,8 +106,9 @@ def _retrain(model):
     return model
 
 
-def dropped_layer(path, before, after):
-    """Whatever read the value `after` reads `before`, and what is then dead is removed."""
+def dropped_layer(path):
+    """A block in the middle is bypassed, and what is then dead is removed."""
+    before, after = _BLOCKS[path.stem]
     model = onnx.load(path)
     graph = model.graph
     needed, nodes = {info.name for info in graph.output}, []
@@ -116,7 +122,17 @@ def dropped_layer(path, before, after):
     return model
 
 
-TRANSFORMATIONS = [basic, extended, slimmed, dynamic_int8, static_qdq, fp16, retrained, fused_and_retrained]
+TRANSFORMATIONS = [
+    basic,
+    extended,
+    slimmed,
+    dynamic_int8,
+    static_qdq,
+    fp16,
+    dropped_layer,
+    retrained,
+    fused_and_retrained,
+]
 
 
 @attrs.frozen

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
 from onnx import ModelProto
 
 from mldiff import Change, Piece
@@ -18,161 +19,154 @@ from mldiff_plugins.onnx.structure.labels import Role
 from mldiff_plugins.onnx.structure.matching import Matching
 from mldiff_plugins.onnx.structure.protos import readable
 
-# A kind, what it counts, and how each side has it.
-Sort = tuple[str, str, str, str]
+
+@attrs.frozen(cache_hash=True)
+class _Sort:
+    """A kind of difference, and how each side has it."""
+
+    kind: str
+    a: str = ""
+    b: str = ""
+
+
+_SWAPPED = _Sort("operands", "operands", "swapped")
+_COPIED = _Sort("sharing", "shared", "copied")
+_SHARED = _Sort("sharing", "copied", "shared")
+
+# Each with the vertex of A where it is.
+Found = Iterator[tuple[_Sort, int]]
 
 
 def cosmetic_rows(matching: Matching) -> list[Change]:
     a, b = matching.a, matching.b
-    places: dict[Sort, dict[int, None]] = collections.defaultdict(dict)
-    for sort, x in itertools.chain(_of_nodes(matching), _of_constants(matching), _of_bodies(matching)):
+    pairs = [*matching.pairs(), *matching.equal_constants]
+    places: dict[_Sort, dict[int, None]] = collections.defaultdict(dict)
+    found = _of_spellings(a, b, pairs), _of_operands(matching), _of_sharing(matching), _of_bodies(matching)
+    for sort, x in itertools.chain(*found):
         places[sort][x] = None
-    rows = [*_name_rows(matching), *(_row(a, sort, list(found)) for sort, found in places.items())]
+    rows = [*_name_rows(a, b, pairs), *(_row(a, sort, list(vertices)) for sort, vertices in places.items())]
     rows += _model_rows(a.model.proto, b.model.proto)
     if matching.proved and not rows:
         rows += encoding_rows(a.model.proto, b.model.proto)
     return rows
 
 
-def _row(graph: Graph, sort: Sort, vertices: list[int]) -> Change:
-    kind, noun, left, right = sort
+def _row(graph: Graph, sort: _Sort, vertices: list[int]) -> Change:
     where = common_name([graph.where(vertex) for vertex in vertices])
-    counted = count(len(vertices), noun) if len(vertices) > 1 and not where.endswith(" places") else ""
-    if not left:
-        return Change("changed", kind, where, note=counted, data={"count": len(vertices)})
-    pieces = [Piece(shortened(left))], [Piece(shortened(right), counted)]
-    return Change("changed", kind, where, *pieces, data={"count": len(vertices)})
+    counted = count(len(vertices), "place")
+    note, data = counted * (len(vertices) > 1 and where != counted), {"count": len(vertices)}
+    if not sort.a:
+        return Change("changed", sort.kind, where, note=note, data=data)
+    return Change("changed", sort.kind, where, [Piece(sort.a)], [Piece(sort.b, note)], data=data)
 
 
-def _name_rows(matching: Matching) -> Iterator[Change]:
-    a, b = matching.a, matching.b
-    pairs = [*matching.pairs(), *matching.equal_constants]
-    # The name of an output is that of the value that it gives out.
+def _name_rows(a: Graph, b: Graph, pairs: list[tuple[int, int]]) -> Iterator[Change]:
+    # Those of the interface are not cosmetic, and any other output has the name of the value that it gives.
     public = {a.names[end] for end in a.operands[MAIN]}
-    ends = {end for body in a.bodies for end in a.ends(body, Role.OUTPUT)}
-    values = [x for x, y in pairs if a.names[x] != b.names[y] and a.names[x] not in public and x not in ends]
-    nodes_a, nodes_b = a.node_names, b.node_names
-    nodes = [x for x, y in pairs if nodes_a[x] != nodes_b[y] and nodes_a[x] is not None is not nodes_b[y]]
-    partners = matching.partner_of_a
-    for noun, found, left, right in (("node", nodes, nodes_a, nodes_b), ("value", values, a.names, b.names)):
-        if found:
-            x, number = found[0], len(set(found))
-            y = partners[x] if partners[x] != UNPAIRED else dict(matching.equal_constants)[x]
-            more = f"and {number - 1:,} more" * (number > 1)
-            pieces = [Piece(readable(left[x] or "(none)"))], [Piece(readable(right[y] or "(none)"), more)]
-            yield Change("changed", "name", f"{noun}s", *pieces, data={"count": number})
+    outputs = {end for body in a.bodies for end in a.ends(body, Role.OUTPUT)}
+    left, right = a.node_names, b.node_names
+    nodes = {x: y for x, y in pairs if left[x] != right[y] and left[x] is not None and right[y] is not None}
+    yield from _renamed("nodes", nodes, left, right)
+    values = {x: y for x, y in pairs if b.names[y] != a.names[x] not in public and x not in outputs}
+    yield from _renamed("values", values, a.names, b.names)
 
 
-def _of_nodes(matching: Matching) -> Iterator[tuple[Sort, int]]:
-    a, b = matching.a, matching.b
-    commutative = a.catalogue.commutative
-    known: dict[tuple[bytes, bytes], list[Sort]] = {}
-    for x, y in matching.pairs():
-        spellings = a.spellings[x], b.spellings[y]
-        if spellings[0] != spellings[1]:
-            if spellings not in known:
-                known[spellings] = list(_of_spelling(a, x, b, y))
-            yield from ((sort, x) for sort in known[spellings])
-        if commutative[a.labels[x]] and matching.is_swapped(x, y):
-            yield ("operands", "node", "operands", "swapped"), x
-    padded = {*a.padding, *(matching.partner_of_b[y] for y in b.padding)} - {UNPAIRED}
-    for x in sorted(padded):
-        if (y := matching.partner_of_a[x]) != UNPAIRED and a.padding[x] != b.padding[y]:
-            yield (
-                (
-                    "empty_input",
-                    "node",
-                    *(f"{side} empty at the end" for side in (a.padding[x], b.padding[y])),
-                ),
-                x,
-            )
+def _renamed(where: str, pairs: dict[int, int], left: list[Any], right: list[Any]) -> Iterator[Change]:
+    for x, y in itertools.islice(pairs.items(), 1):
+        more = f"and {len(pairs) - 1:,} more" * (len(pairs) > 1)
+        pieces = [Piece(readable(left[x] or "(none)"))], [Piece(readable(right[y] or "(none)"), more)]
+        yield Change("changed", "name", where, *pieces, data={"count": len(pairs)})
 
 
-def _of_spelling(a: Graph, x: int, b: Graph, y: int) -> Iterator[Sort]:
-    yield from _of_notes(a.protos[x], b.protos[y], "node")
+def _of_spellings(a: Graph, b: Graph, pairs: list[tuple[int, int]]) -> Found:
+    known: dict[tuple[bytes, bytes], list[_Sort]] = {}
+    for x, y in [(x, y) for x, y in pairs if a.spellings[x] != b.spellings[y]]:
+        if (key := (a.spellings[x], b.spellings[y])) not in known:
+            known[key] = list(_of_constant(a, x, b, y) if x in a.tensors else _of_node(a, x, b, y))
+        yield from ((sort, x) for sort in known[key])
+
+
+def _of_node(a: Graph, x: int, b: Graph, y: int) -> Iterator[_Sort]:
+    yield from _of_notes(a.protos[x], b.protos[y])
     if a.op(x) != b.op(y):
         return
-    left, right = ({held.name: held for held in graph.protos[v].attribute} for graph, v in ((a, x), (b, y)))
+    left, right = a.attributes(x), b.attributes(y)
     stated = dict(a.signature(x).attributes) | dict(b.signature(y).attributes)
     for name in left | right:
         if name in left and name in right:
-            yield from _of_notes(left[name], right[name], "node")
+            yield from _of_notes(left[name], right[name])
         elif name not in stated:
-            yield (
-                ("default", "node", "stated", "left out")
-                if name in left
-                else ("default", "node", "left out", "stated")
-            )
+            yield _Sort("default", *("stated" if name in side else "left out" for side in (left, right)))
 
 
-def _of_notes(left: Any, right: Any, noun: str) -> Iterator[Sort]:
-    for field in ("doc_string", "metadata_props"):
-        if getattr(left, field, None) != getattr(right, field, None):
-            yield field, noun, "", ""
+def _of_constant(a: Graph, x: int, b: Graph, y: int) -> Iterator[_Sort]:
+    homes = ["Constant node" if is_node else "initializer" for is_node in (a.is_node(x), b.is_node(y))]
+    if homes[0] != homes[1]:
+        yield _Sort("constant", *homes)
+    elif type(a.protos[x]) is type(b.protos[y]):
+        yield from _of_notes(a.protos[x], b.protos[y])
+    if a.tensors[x].storage != b.tensors[y].storage:
+        yield _Sort("storage", a.tensors[x].storage, b.tensors[y].storage)
 
 
-def _of_constants(matching: Matching) -> Iterator[tuple[Sort, int]]:
-    a, b = matching.a, matching.b
+def _of_notes(left: Any, right: Any) -> list[_Sort]:
+    fields = ("doc_string", "metadata_props")
+    return [_Sort(field) for field in fields if getattr(left, field, None) != getattr(right, field, None)]
+
+
+def _of_operands(matching: Matching) -> Found:
+    a, b, partners = matching.a, matching.b, matching.partner_of_a
+    yield from ((_SWAPPED, x) for x in matching.swapped)
+    for x in sorted({*a.padding, *(matching.partner_of_b[y] for y in b.padding)} - {UNPAIRED}):
+        if partners[x] != UNPAIRED and (sizes := (a.padding[x], b.padding[partners[x]]))[0] != sizes[1]:
+            yield _Sort("empty_input", *(count(size, "trailing empty name") for size in sizes)), x
+
+
+def _of_sharing(matching: Matching) -> Found:
     pairs = matching.equal_constants
-    uses_a, uses_b = (collections.Counter(pair[side] for pair in pairs) for side in (0, 1))
-    for x, y in pairs:
-        homes = ["Constant node" if is_node else "initializer" for is_node in (a.is_node(x), b.is_node(y))]
-        if homes[0] != homes[1]:
-            yield ("constant", "constant", homes[0], homes[1]), x
-        elif type(a.protos[x]) is type(b.protos[y]):
-            yield from ((sort, x) for sort in _of_notes(a.protos[x], b.protos[y], "constant"))
-        if (storage := a.tensors[x].storage) != b.tensors[y].storage:
-            yield ("storage", "tensor", storage, b.tensors[y].storage), x
-        if uses_a[x] > 1:
-            yield ("sharing", "constant", "shared", "copied"), x
-        if uses_b[y] > 1:
-            yield ("sharing", "constant", "copied", "shared"), x
+    one_of_b, one_of_a = dict(pairs), {y: x for x, y in pairs}
+    yield from ((_COPIED, x) for x, y in pairs if one_of_b[x] != y)
+    yield from ((_SHARED, u) for x, y in pairs if one_of_a[y] != x for u in (x, one_of_a[y]))
 
 
-def _of_bodies(matching: Matching) -> Iterator[tuple[Sort, int]]:
+def _of_bodies(matching: Matching) -> Found:
     a, b, partners = matching.a, matching.b, matching.partner_of_a
     for x, body in a.bodies.items():
         if (y := partners[x]) == UNPAIRED:
             continue
-        other = b.bodies[y].proto
-        order = [v for v in partners[body.nodes.start : body.nodes.stop] if v != UNPAIRED]
+        order = [vertex for vertex in partners[body.nodes.start : body.nodes.stop] if vertex != UNPAIRED]
         if order != sorted(order):
-            yield ("order", "graph", "nodes", "reordered"), x
-        if body.proto.name != other.name:
-            yield ("name", "graph", repr(body.proto.name), repr(other.name)), x
-        yield from ((sort, x) for sort in _of_notes(body.proto, other, "graph"))
+            yield _Sort("order", "nodes", "reordered"), x
+        yield from ((sort, x) for sort in _of_body(body.proto, b.bodies[y].proto))
         for end in a.operands[x]:
             if partners[end] != UNPAIRED:
-                yield from (
-                    (sort, end) for sort in _of_notes(a.protos[end], b.protos[partners[end]], "value")
-                )
-        sizes = len(body.proto.value_info), len(other.value_info)
-        if sizes[0] != sizes[1]:
-            yield (
-                (
-                    "value_info",
-                    "graph",
-                    count(sizes[0], "entry", "entries"),
-                    count(sizes[1], "entry", "entries"),
-                ),
-                x,
-            )
-        elif _value_info(body.proto) != _value_info(other):
-            yield ("value_info", "graph", "", ""), x
+                yield from ((sort, end) for sort in _of_notes(a.protos[end], b.protos[partners[end]]))
 
 
-def _value_info(body: Any) -> list[bytes]:
+def _of_body(left: Any, right: Any) -> Iterator[_Sort]:
+    if left.name != right.name:
+        yield _Sort("name", shortened(repr(left.name)), shortened(repr(right.name)))
+    yield from _of_notes(left, right)
+    if len(left.value_info) != len(right.value_info):
+        yield _Sort(
+            "value_info", *(count(len(body.value_info), "entry", "entries") for body in (left, right))
+        )
+    elif _declared_types(left) != _declared_types(right):
+        yield _Sort("value_info")
+
+
+def _declared_types(body: Any) -> list[bytes]:
     """Apart from names, which have their own row."""
     return sorted(info.type.SerializeToString() for info in body.value_info)
 
 
 def _model_rows(a: ModelProto, b: ModelProto) -> Iterator[Change]:
-    def producer(model: ModelProto) -> dict[str, str]:
-        text = f"{readable(model.producer_name)} {readable(model.producer_version)}".strip()
+    def texts(model: ModelProto, fields: tuple[str, ...]) -> dict[str, str]:
+        text = " ".join(readable(getattr(model, field)) for field in fields if getattr(model, field))
         return {"model": text} if text else {}
 
-    def doc_string(model: ModelProto) -> dict[str, str]:
-        return {"model": readable(model.doc_string)} if model.doc_string else {}
-
-    yield from differing_entries("producer", producer(a), producer(b))
-    yield from differing_entries("doc_string", doc_string(a), doc_string(b))
+    for kind, fields in (
+        ("producer", ("producer_name", "producer_version")),
+        ("doc_string", ("doc_string",)),
+    ):
+        yield from differing_entries(kind, texts(a, fields), texts(b, fields))

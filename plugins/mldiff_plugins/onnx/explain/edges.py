@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from mldiff import Piece
 from mldiff.toolkit.numbers import count
-from mldiff_plugins.onnx.explain.attributes import Difference
-from mldiff_plugins.onnx.explain.spelling import operand_piece
+from mldiff_plugins.onnx.explain.attributes import Difference, detail_differences
 from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import KNOWN_AS, Role
 from mldiff_plugins.onnx.structure.matching import Matching
+from mldiff_plugins.onnx.structure.protos import readable
 
 
 class Edges:
@@ -20,53 +20,61 @@ class Edges:
         self._read_b = _region_inputs(self.b, [region.b for region in matching.regions])
 
     def differences(self, x: int, y: int) -> Iterator[Difference]:
-        a, b = self.a, self.b
-        if self.matching.partner_of_a[a.scopes[x]] != b.scopes[y]:
-            bodies = (Piece(a.where(a.scopes[x])),), (Piece(b.where(b.scopes[y])),)
-            yield Difference("node", *bodies, note="It is in another subgraph.")
-        if x in a.bodies:
+        a, b, partners = self.a, self.b, self.matching.partner_of_a
+        if partners[a.scopes[x]] != b.scopes[y] and a.is_node(x):
+            bodies = [Piece(f"in {a.where(a.scopes[x])}")], [Piece(f"in {b.where(b.scopes[y])}")]
+            yield Difference("node", *bodies, note="Moved.")
+        if x in a.bodies and x != MAIN:
             yield from self._body_differences(x, y)
-            return
-        changed = [
-            (at, *pair) for at, pair in enumerate(self.matching.aligned(x, y)) if self._is_rewired(*pair)
-        ]
-        if changed:
-            is_output = a.role(x) is Role.OUTPUT
-            prefixes = ["" if is_output else f"input {at}: " for at, _, _ in changed]
-            left = tuple(
-                operand_piece(a, it[1], prefix) for it, prefix in zip(changed, prefixes, strict=True)
-            )
-            right = tuple(
-                operand_piece(b, it[2], prefix) for it, prefix in zip(changed, prefixes, strict=True)
-            )
-            is_swap = len(changed) > 1 and sorted(
-                self.matching.partner_of_a[it[1]] for it in changed
-            ) == sorted(it[2] for it in changed)
-            yield Difference("outputs" if is_output else "inputs", left, right, note="Swapped." * is_swap)
+        operands = [(at, u, v) for at, (u, v) in enumerate(self.matching.aligned(x, y)) if partners[u] != v]
+        if rewired := [(at, u, v) for at, u, v in operands if self._is_rewired(u, v)]:
+            yield self._rewiring(rewired, is_output=a.role(x) is Role.OUTPUT)
+        for _, u, v in operands:
+            if u in a.tensors and v in b.tensors:
+                yield from (it for it in detail_differences(a, u, b, v) if it.attribute != KNOWN_AS)
+
+    def _rewiring(self, rewired: list[tuple[int, int, int]], is_output: bool) -> Difference:
+        labels = ["" if is_output else f"input {at}: " for at, _, _ in rewired]
+        left = [_operand_piece(self.a, u, label) for (_, u, _), label in zip(rewired, labels, strict=True)]
+        right = [_operand_piece(self.b, v, label) for (_, _, v), label in zip(rewired, labels, strict=True)]
+        is_swap = {self.matching.partner_of_a[u] for _, u, _ in rewired} == {v for _, _, v in rewired}
+        key = *labels, *(piece.note or piece.text for piece in left + right)
+        return Difference(
+            "outputs" if is_output else "inputs", left, right, note="Swapped." * is_swap, key=key
+        )
 
     def _body_differences(self, x: int, y: int) -> Iterator[Difference]:
-        for role in (Role.INPUT, Role.OUTPUT) if x != MAIN else ():
+        for role in (Role.INPUT, Role.OUTPUT):
             noun = role.name.lower()
             sizes = len(self.a.ends(x, role)), len(self.b.ends(y, role))
             if sizes[0] != sizes[1]:
-                yield Difference(f"{noun}s", (Piece(count(sizes[0], noun)),), (Piece(count(sizes[1], noun)),))
+                yield Difference(f"{noun}s", [Piece(count(sizes[0], noun))], [Piece(count(sizes[1], noun))])
 
     def _is_rewired(self, x: int, y: int) -> bool:
         a, b = self.a, self.b
-        partner_x, partner_y = self.matching.partner_of_a[x], self.matching.partner_of_b[y]
-        if partner_x == y:
-            return False
         if ABSENT in (x, y):
             return True
         if x in a.tensors and y in b.tensors:
             return _is_other_input(a, x, b, y)
         if x in self._read_a:
-            return (
-                y not in self._read_b and y not in b.tensors and not _stands_in(a, x, partner_y, self._read_a)
-            )
+            is_replaced = y in self._read_b or y in b.tensors
+            return not is_replaced and not _stands_in(a, self.matching.partner_of_b[y], x, self._read_a[x])
         if y in self._read_b:
-            return x not in a.tensors and not _stands_in(b, y, partner_x, self._read_b)
+            return x not in a.tensors and not _stands_in(b, self.matching.partner_of_a[x], y, self._read_b[y])
         return True
+
+
+def _operand_piece(graph: Graph, vertex: int, label: str) -> Piece:
+    """The value's name, and as a note what makes it."""
+    if vertex == ABSENT:
+        return Piece(f"{label}none")
+    maker = graph.maker(vertex)
+    sort = (
+        ""
+        if graph.role(vertex) is Role.INPUT
+        else graph.op(maker) + f" {graph.op(vertex)}" * (maker != vertex)
+    )
+    return Piece(label + readable(graph.names[vertex]), sort)
 
 
 def _region_inputs(graph: Graph, regions: list[list[int]]) -> dict[int, frozenset[int]]:
@@ -78,15 +86,12 @@ def _region_inputs(graph: Graph, regions: list[list[int]]) -> dict[int, frozense
     return inputs
 
 
-def _stands_in(graph: Graph, vertex: int, other: int, region_inputs: dict[int, frozenset[int]]) -> bool:
+def _stands_in(graph: Graph, other: int, vertex: int, region_inputs: frozenset[int]) -> bool:
     """Whether reading `other` in place of `vertex` only bypasses its region, or merges it with a twin."""
     if other == UNPAIRED:
         return False
-    return (
-        other in region_inputs[vertex]
-        or other == graph.origin(vertex)
-        or graph.ancestry[other] == graph.ancestry[vertex]
-    )
+    is_bypass = other in region_inputs or other == graph.origin(vertex)
+    return is_bypass or graph.ancestry[other] == graph.ancestry[vertex]
 
 
 def _is_other_input(a: Graph, x: int, b: Graph, y: int) -> bool:

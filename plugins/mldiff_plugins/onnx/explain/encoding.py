@@ -16,7 +16,7 @@ def encoding_rows(a: ModelProto, b: ModelProto) -> Iterator[Change]:
         return
     left, right = _without_values(a), _without_values(b)
     if left.SerializeToString() != right.SerializeToString():
-        where = ".".join(_path_to_difference(left, right)) or "model"
+        where = "".join(_path_to_difference(left, right)).removeprefix(".") or "model"
         yield Change("changed", "encoding", where, note="Written in another way or order.", data={"count": 1})
 
 
@@ -25,23 +25,19 @@ def _without_values(model: ModelProto) -> ModelProto:
     copy = ModelProto.FromString(model.SerializeToString())
     for tensor in tensor_protos(copy):
         for field in (*VALUE_FIELDS, "data_location"):
-            tensor.ClearField(field)  # type: ignore[arg-type]
+            tensor.ClearField(field)
         for entry in [entry for entry in tensor.external_data if entry.key == NOTE_KEY]:
             tensor.external_data.remove(entry)
     return copy
 
 
-def _path_to_difference(a: Any, b: Any) -> Iterator[str]:
-    left, right = ({field.name: value for field, value in side.ListFields()} for side in (a, b))
-    for name in left | right:
-        held = left.get(name), right.get(name)
-        if held[0] == held[1]:
-            continue
-        if all(hasattr(value, "add") for value in held):
-            unequal = ((at, pair) for at, pair in enumerate(zip(*held, strict=False)) if pair[0] != pair[1])
-            at, held = next(unequal, (None, (None, None)))
-            name += f"[{at}]" * (at is not None)
-        yield name
-        if all(hasattr(value, "ListFields") for value in held):
-            yield from _path_to_difference(*held)
-        return
+def _path_to_difference(a: Any, b: Any) -> list[str]:
+    """Fields and positions, down to where two messages or lists of messages first differ."""
+    if hasattr(a, "ListFields") and hasattr(b, "ListFields"):
+        left, right = ({f".{field.name}": value for field, value in side.ListFields()} for side in (a, b))
+    elif hasattr(a, "add") and hasattr(b, "add"):
+        left, right = ({f"[{at}]": item for at, item in enumerate(side)} for side in (a, b))
+    else:
+        return []
+    step = next((step for step in left | right if left.get(step) != right.get(step)), None)
+    return [step, *_path_to_difference(left.get(step), right.get(step))] if step else []

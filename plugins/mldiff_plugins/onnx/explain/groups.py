@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Iterable, Sequence, Sized
+from typing import Literal, TypeVar
 
 T = TypeVar("T")
 
@@ -18,6 +18,11 @@ def grouped(keyed: Iterable[tuple[Hashable, T]]) -> list[list[T]]:
     for key, member in keyed:
         groups.setdefault(key, []).append(member)
     return sorted(groups.values(), key=len, reverse=True)
+
+
+def op_between(a: Sized, b: Sized) -> Literal["changed", "added", "removed"]:
+    """A row's op, from what it has on each side."""
+    return "added" if not a else "changed" if b else "removed"
 
 
 def common_name(names: Sequence[str]) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from onnx import ModelProto
 
 from mldiff import Change, Piece
+from mldiff_plugins.onnx.explain.groups import op_between
 from mldiff_plugins.onnx.explain.spelling import shortened
-from mldiff_plugins.onnx.structure.indexing import opsets_of
-from mldiff_plugins.onnx.structure.protos import other_fields, readable
+from mldiff_plugins.onnx.structure.protos import imported_versions, other_fields, readable
 
 _COSMETIC = {"producer_name", "producer_version", "doc_string"}
 _HANDLED = _COSMETIC | {"graph", "functions", "opset_import", "metadata_props"}
@@ -25,15 +25,12 @@ def differing_entries(kind: str, a: Mapping[str, str], b: Mapping[str, str]) -> 
     for key in {**a, **b}:
         if a.get(key) != b.get(key):
             left, right = ([Piece(shortened(side[key]))] if key in side else [] for side in (a, b))
-            op = "changed" if left and right else "removed" if left else "added"
-            yield Change(op, kind, key, left, right, data={"value_a": a.get(key), "value_b": b.get(key)})  # type: ignore[arg-type]
+            data = {"value_a": a.get(key), "value_b": b.get(key)}
+            yield Change(op_between(left, right), kind, key, left, right, data=data)
 
 
 def _opset_rows(a: ModelProto, b: ModelProto) -> Iterator[Change]:
-    left, right = (
-        {domain or "ai.onnx": str(version) for domain, version in opsets_of(model.opset_import).items()}
-        for model in (a, b)
-    )
+    left, right = imported_versions(a.opset_import), imported_versions(b.opset_import)
     rows = list(differing_entries("opset", left, right))
     # onnxruntime imports every domain that it knows, which would fill the report.
     added = [row for row in rows if row.op == "added"]

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
 
-from mldiff import Piece
-from mldiff_plugins.onnx.storage.elements import element_type
+from mldiff_plugins.onnx.storage.elements import Array, differing, element_type
 from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.structure.graph import Graph
-from mldiff_plugins.onnx.structure.labels import Role
-from mldiff_plugins.onnx.structure.protos import NOTES, other_fields, readable
+from mldiff_plugins.onnx.structure.protos import NOTES, Fields, other_fields, readable
 
 _MOST_ITEMS = 12
 _MOST_CHARACTERS = 200
@@ -57,16 +55,20 @@ def _list_text(model: Model, values: Sequence[Any]) -> str:
 
 
 def type_text(proto: TypeProto) -> str:
-    """Such as `float32[batch, 384]`. With no brackets, the rank is not declared."""
+    """Such as `float32[batch, 384]`."""
     kind = proto.WhichOneof("value")
     if kind is None:
         return "no type"
     held = getattr(proto, kind)
     if kind in ("tensor_type", "sparse_tensor_type"):
         sizes = [getattr(dim, dim.WhichOneof("value") or "dim_param") for dim in held.shape.dim]
-        listed = ", ".join("?" if size == "" else str(size) for size in sizes)
-        sparse = "sparse " * (kind == "sparse_tensor_type")
-        return sparse + _element_name(held.elem_type) + f"[{listed}]" * held.HasField("shape")
+        listed = ", ".join(_size_text(size) for size in sizes)
+        sparse = "sparse " if kind == "sparse_tensor_type" else ""
+        return (
+            sparse
+            + _element_name(held.elem_type)
+            + (f"[{listed}]" if held.HasField("shape") else " of any shape")
+        )
     if kind == "map_type":
         return f"map({_element_name(held.key_type)}, {type_text(held.value_type)})"
     if kind in ("sequence_type", "optional_type"):
@@ -74,23 +76,39 @@ def type_text(proto: TypeProto) -> str:
     return f"{kind} {dict(other_fields(held, ()))}"
 
 
+def _size_text(size: int | str) -> str:
+    if isinstance(size, int):
+        return str(size)
+    return repr(size) if size.isdigit() else readable(size) or "?"
+
+
 def _element_name(code: int) -> str:
     element = element_type(code)
     return element.name if element else f"type {code}"
 
 
-def attributes_text(graph: Graph, vertex: int, names: Sequence[str]) -> str:
-    held = {readable(attribute.name): attribute for attribute in graph.protos[vertex].attribute}
-    return ", ".join(f"{name}={attribute_text(graph.model, held[name])}" for name in names)
+def attributes_text(graph: Graph, vertex: int, shown: Fields) -> str:
+    held = graph.attributes(vertex) if shown else {}
+    return shortened(", ".join(f"{name}={attribute_text(graph.model, held[name])}" for name, _ in shown))
 
 
-def operand_piece(graph: Graph, vertex: int, prefix: str) -> Piece:
-    """The text says what sort of value it is, so that like changes group, and the note says which."""
-    role = graph.role(vertex)
-    if role is Role.ABSENT:
-        return Piece(f"{prefix}none")
-    if role is Role.EXTRA_OUTPUT:
-        sort = f"{graph.op(graph.maker(vertex))} {graph.op(vertex)}"
-    else:
-        sort = {Role.CONSTANT: "constant", Role.INPUT: "graph input"}.get(role, graph.op(vertex))
-    return Piece(prefix + sort, readable(graph.names[vertex]))
+def hidden_difference(model_a: Model, a: AttributeProto, model_b: Model, b: AttributeProto) -> str:
+    """Where two lists or tensors differ, if they are too long to be shown whole."""
+    left, right = _elements(model_a, a), _elements(model_b, b)
+    if max(left.size, right.size) <= _MOST_ITEMS or left.dtype != right.dtype:
+        return ""
+    if left.size != right.size:
+        return f"{left.size:,} elements became {right.size:,}."
+    places = np.flatnonzero(differing(left, right))
+    if not places.size:
+        return ""
+    first = " → ".join(_value_text(model_a, values[places[0]]) for values in (left, right))
+    return f"{places.size:,} of {left.size:,} elements differ, first at {places[0]:,}: {shortened(first)}."
+
+
+def _elements(model: Model, attribute: AttributeProto) -> Array:
+    if attribute.HasField("t"):
+        return model.tensor(attribute.t).array().ravel()
+    if attribute.floats:
+        return np.array(attribute.floats, np.float32)
+    return np.array(attribute.ints or attribute.strings[:], np.int64 if attribute.ints else object)

@@ -4,7 +4,7 @@ import collections
 import re
 
 from mldiff import Table
-from mldiff_plugins.onnx.explain.rewrites import nodes_of
+from mldiff_plugins.onnx.explain.rewrites import sides
 from mldiff_plugins.onnx.structure.graph import Graph
 from mldiff_plugins.onnx.structure.matching import Matching
 
@@ -13,15 +13,19 @@ _LAYER_NUMBER = re.compile(r"(?<=[._/])\d+(?=[./]|$)")
 
 def count_tables(matching: Matching) -> list[Table]:
     tables = [] if matching.proved else [_operator_table(matching), _module_table(matching)]
-    return [table for table in tables if len(table.rows) > 1]
+    return [table for table in tables if table.rows]
 
 
 def _operator_table(matching: Matching) -> Table:
     left, right = _operator_counts(matching.a), _operator_counts(matching.b)
-    rows = [(op, left[op], right[op], right[op] - left[op]) for op in sorted(left | right)]
+    rows = [
+        (op, left[op], right[op], right[op] - left[op])
+        for op in sorted(left | right)
+        if left[op] != right[op]
+    ]
     # New operators say the most about what a tool did.
     rows.sort(key=lambda row: (row[1] > 0, -abs(row[3])))
-    return Table("Operators", ["operator", "A", "B", "change"], rows if left != right else [])
+    return Table("Operators whose number changed", ["operator", "A", "B", "change"], rows)
 
 
 def _operator_counts(graph: Graph) -> collections.Counter[str]:
@@ -37,11 +41,11 @@ def _module_table(matching: Matching) -> Table:
     a, b = matching.a, matching.b
     tally: dict[str, list[int]] = collections.defaultdict(lambda: [0, 0, 0])
     for region in matching.regions:
-        left = [_module(a, x) for x in nodes_of(a, region.a)]
-        for module in left:
-            tally[module][0] += 1
-        for y in nodes_of(b, region.b):
-            tally[left[-1] if left else _module(b, y)][1] += 1
+        left, right = sides(matching, region)
+        for x in left:
+            tally[_module(a, x)][0] += 1
+        for y in right:
+            tally[_module(a, left[-1]) if left else _module(b, y)][1] += 1
     for x, y in matching.unsettled:
         if a.is_node(x) and _is_changed(matching, x, y):
             tally[_module(a, x)][2] += 1
@@ -49,7 +53,7 @@ def _module_table(matching: Matching) -> Table:
         (module or "(no module)", *numbers)
         for module, numbers in sorted(tally.items(), key=lambda it: -sum(it[1]))
     ]
-    return Table("Nodes by module", ["module", "removed", "added", "changed"], rows)
+    return Table("Nodes by module", ["module", "removed", "added", "changed"], rows if len(rows) > 1 else [])
 
 
 def _is_changed(matching: Matching, x: int, y: int) -> bool:

@@ -12,10 +12,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import attrs
-from onnx import FunctionProto, GraphProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.storage.tensors import Tensor
+from mldiff_plugins.onnx.structure.defaults import Defaults
 from mldiff_plugins.onnx.structure.labels import Labels, Role, Signature
 from mldiff_plugins.onnx.structure.operators import TRANSPARENT
 from mldiff_plugins.onnx.structure.protos import node_name, readable
@@ -38,12 +39,13 @@ class Body:
 @attrs.define(slots=False, eq=False, repr=False)
 class Graph:
     """The lists have one entry for each vertex. `scopes` holds the body that it is in, `names` the name
-    of its value, and `spellings` a node's serialised form without names. `order` is topological.
+    of its value, and `spellings` what a node or initializer is without its names. `order` is topological.
     `padding` counts the empty names that were dropped from the end of a node's inputs and outputs.
     """
 
     model: Model
     catalogue: Labels
+    defaults: Defaults
     labels: list[int] = attrs.Factory(list)
     operands: list[list[int]] = attrs.Factory(list)
     scopes: list[int] = attrs.Factory(list)
@@ -71,6 +73,10 @@ class Graph:
 
     def op(self, vertex: int) -> str:
         return self.signature(vertex).op
+
+    def attributes(self, vertex: int) -> dict[str, AttributeProto]:
+        """As a node states them, defaults or not."""
+        return {readable(held.name): held for held in getattr(self.protos[vertex], "attribute", ())}
 
     def is_node(self, vertex: int) -> bool:
         """Whether it is a node in the file, as a Constant is."""
@@ -136,13 +142,13 @@ class Graph:
 
     @functools.cached_property
     def origins(self) -> dict[int, int]:
-        """For each output of a transparent node, the first value above it that is not one."""
+        """For each transparent node, the first value above it that is not one."""
         labels = {label for label, it in enumerate(self.catalogue.signatures) if it.op in TRANSPARENT}
         origins: dict[int, int] = {}
         for vertex in self.order if labels else ():
             if self.labels[vertex] in labels and self.operands[vertex]:
                 given = self.operands[vertex][0]
-                origins.update(dict.fromkeys(self.outputs(vertex), origins.get(given, given)))
+                origins[vertex] = origins.get(given, given)
         return origins
 
     @functools.cached_property

@@ -10,7 +10,8 @@ from mldiff import InputError
 from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.storage.tensors import Tensor
 from mldiff_plugins.onnx.structure import operators
-from mldiff_plugins.onnx.structure.columns import END, node_columns
+from mldiff_plugins.onnx.structure.columns import END, node_columns, tensor_headers
+from mldiff_plugins.onnx.structure.defaults import Defaults
 from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, Body, Graph
 from mldiff_plugins.onnx.structure.labels import (
     KNOWN_AS,
@@ -18,9 +19,17 @@ from mldiff_plugins.onnx.structure.labels import (
     Role,
     Signature,
     constant_details,
-    standard_domain,
 )
-from mldiff_plugins.onnx.structure.protos import NOTES, Fields, other_fields, readable, subgraphs
+from mldiff_plugins.onnx.structure.protos import (
+    NOTES,
+    Fields,
+    imported_versions,
+    operator_name,
+    other_fields,
+    readable,
+    standard_domain,
+    subgraphs,
+)
 from mldiff_plugins.onnx.structure.values import tensor_details
 
 _NO_MORE = -1
@@ -34,7 +43,7 @@ def index_models(a: Model, b: Model) -> tuple[Graph, Graph]:
     return _Indexer(a, catalogue).index(), _Indexer(b, catalogue).index()
 
 
-def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+def _opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     """Of several imports of one domain, the highest counts."""
     rising = sorted(imports, key=lambda entry: entry.version)
     return {standard_domain(entry.domain): entry.version for entry in rising}
@@ -68,21 +77,20 @@ class _Indexer:
     def __init__(self, model: Model, catalogue: Labels) -> None:
         self.model = model
         self.catalogue = catalogue
-        self.graph = Graph(model, catalogue)
+        self.graph = Graph(model, catalogue, Defaults(model.proto))
         self._spelt: dict[object, dict[bytes, _Spelt]] = {}
 
     def index(self) -> Graph:
         proto = self.model.proto
         self._add(Signature(Role.ABSENT), MAIN)
-        self._add_body(Body(proto.graph, "", opsets_of(proto.opset_import)), "", None)
+        self._add_body(Body(proto.graph, "", _opsets_of(proto.opset_import)), "", None)
         paths = set()
         for function in proto.functions:
-            parts = standard_domain(function.domain), readable(function.name), readable(function.overload)
-            path = "{}::{}:{}".format(*parts).removesuffix(":") + "/"
+            path = f"{standard_domain(function.domain)}::{operator_name(function.name, function.overload)}/"
             if path in paths:
                 self._refuse(f"the function {path[:-1]} is defined twice")
             paths.add(path)
-            opsets = opsets_of(proto.opset_import) | opsets_of(function.opset_import)
+            opsets = _opsets_of(proto.opset_import) | _opsets_of(function.opset_import)
             self._add_body(Body(function, path, opsets), path, None)
         self._sort()
         return self.graph
@@ -153,15 +161,18 @@ class _Indexer:
         }
         return (
             ("attributes", repr(sorted(map(readable, proto.attribute)))),
-            ("opsets", repr(sorted(body.opsets.items() & opsets_of(proto.opset_import).items()))),
+            *sorted(
+                (f"opset {domain}", text) for domain, text in imported_versions(proto.opset_import).items()
+            ),
+            *(found for entry in proto.opset_import for found in other_fields(entry, ("domain", "version"))),
             *sorted(defaults.items()),
             *other_fields(proto, _FUNCTION_FIELDS),
         )
 
-    def _add_end(self, role: Role, given: ValueInfoProto | str, position: int, scope: _Scope) -> int:
+    def _add_end(self, role: Role, given: Any, position: int, scope: _Scope) -> int:
         """The main graph's inputs and outputs are known by name, and all others by position."""
         info = given if isinstance(given, ValueInfoProto) else None
-        name: str = given.name if isinstance(given, ValueInfoProto) else given
+        name: str = info.name if info else given  # A function lists bare names.
         known_as = repr(name) if scope.body == MAIN else str(position)
         details = other_fields(info, NOTES) if info else ()
         signature = Signature(role, f"{role.name.lower()} {known_as}", place=scope.place, details=details)
@@ -172,10 +183,12 @@ class _Indexer:
         inputs = {info.name: position for position, info in enumerate(proto.input)}
         trained = bool(self.model.proto.training_info)
         graph, values, dense = self.graph, self.catalogue.values, proto.initializer[:]
-        constants = values.read_all(self.model, dense)
+        headers = tensor_headers(dense)
+        constants = values.read_all(self.model, dense, headers)
         for sparse in proto.sparse_initializer:
             tensor = self.model.tensor(sparse)
             constants.append((tensor, values.number(tensor), tensor_details(sparse)))
+            headers.append(sparse.SerializeToString())
         for vertex, (tensor, value, details) in enumerate(constants, len(graph)):
             if tensor.name in inputs or trained:
                 details += ((KNOWN_AS, tensor.name if scope.body == MAIN else inputs.get(tensor.name)),)
@@ -183,7 +196,7 @@ class _Indexer:
             graph.names.append(tensor.name)
             graph.tensors[vertex] = tensor
             self._define(scope, tensor.name, vertex)
-        self._extend(scope, [*dense, *proto.sparse_initializer], [b""] * len(constants))
+        self._extend(scope, [*dense, *proto.sparse_initializer], headers)
 
     def _extend(self, scope: _Scope, protos: list[Any], spellings: list[bytes]) -> None:
         """Fill the other lists for vertices that are added in bulk. Operands are replaced, never changed."""
@@ -233,7 +246,7 @@ class _Indexer:
         if is_constant and (tensor := self.model.constant(node)):
             value = self.catalogue.values.number(tensor)
             return _Spelt(self.catalogue.of_constant(value, constant_details(node)), tensor)
-        signature = self.catalogue.signature(self.model, node, body.opsets, scope.place)
+        signature = self.catalogue.signature(self.model, node, self.graph.defaults, body.opsets, scope.place)
         return _Spelt(self.catalogue.of(signature), has_subgraphs=any(subgraphs(node.attribute)))
 
     def _define_outputs(self, body: Body, scope: _Scope, outputs: list[str]) -> None:

@@ -9,7 +9,15 @@ from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto
 from mldiff import InputError
 from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.structure import operators
-from mldiff_plugins.onnx.structure.protos import NOTES, Fields, other_fields, readable
+from mldiff_plugins.onnx.structure.defaults import ByName, Defaults, is_implied
+from mldiff_plugins.onnx.structure.protos import (
+    NOTES,
+    Fields,
+    operator_name,
+    other_fields,
+    readable,
+    standard_domain,
+)
 from mldiff_plugins.onnx.structure.values import Values, tensor_details
 
 # The detail of a constant that is also an input.
@@ -76,24 +84,26 @@ class Labels:
             self.commutative.append(False)
         return label
 
-    def signature(self, model: Model, node: NodeProto, opsets: dict[str, int], place: str) -> Signature:
-        domain, op = standard_domain(node.domain), readable(node.op_type)
-        opset = opsets.get(domain, 0)
-        defaults = operators.schema_defaults(domain, op, opset)
+    def signature(
+        self, model: Model, node: NodeProto, defaults: Defaults, opsets: dict[str, int], place: str
+    ) -> Signature:
+        domain, op = standard_domain(node.domain), operator_name(node.op_type, node.overload)
         if len({attribute.name for attribute in node.attribute}) < len(node.attribute):
             raise InputError(f"{model.name}: a {op} node has two attributes of one name")
-        attributes = {}
-        for attribute in node.attribute:
-            value, default = self.attribute_value(model, attribute), defaults.get(attribute.name)
-            if default is not None:
-                is_default = value == self.attribute_value(model, default)
-            else:
-                is_default = attribute.name in defaults and operators.is_unstated_default(op, attribute)
-            if not is_default:
-                attributes[readable(attribute.name)] = value
-        overloaded = f"{op}:{readable(node.overload)}" if node.overload else op
-        held = tuple(sorted(attributes.items()))
-        return Signature(Role.NODE, overloaded, domain, place, held, node_details(node), opset)
+        opset = opsets.get(domain, 0)
+        stated = {
+            readable(attribute.name): self.attribute_value(model, attribute)
+            for attribute in node.attribute
+            if not self.is_default(model, op, attribute, defaults.of(domain, op, opset))
+        }
+        return Signature(
+            Role.NODE, op, domain, place, tuple(sorted(stated.items())), node_details(node), opset
+        )
+
+    def is_default(self, model: Model, op: str, attribute: AttributeProto, defaults: ByName) -> bool:
+        if (default := defaults.get(attribute.name)) is None:
+            return attribute.name in defaults and is_implied(op, attribute)
+        return self.attribute_value(model, attribute) == self.attribute_value(model, default)
 
     def attribute_value(self, model: Model, attribute: AttributeProto) -> Hashable:
         """Equal for equal values. Of subgraphs it holds only the number: they have vertices of their own."""
@@ -106,7 +116,7 @@ class Labels:
 
 
 def attribute_tensors(attribute: AttributeProto) -> list[TensorProto | SparseTensorProto]:
-    single = [getattr(attribute, field) for field in ("t", "sparse_tensor") if attribute.HasField(field)]  # type: ignore[arg-type]
+    single = [getattr(attribute, field) for field in ("t", "sparse_tensor") if attribute.HasField(field)]
     return [*single, *attribute.tensors, *attribute.sparse_tensors]
 
 
@@ -119,7 +129,3 @@ def constant_details(node: NodeProto) -> Fields:
     (attribute,) = node.attribute
     own = other_fields(attribute, {*NOTES, "type", _CONSTANT_FIELDS[attribute.name]})
     return sum(map(tensor_details, attribute_tensors(attribute)), node_details(node) + own)
-
-
-def standard_domain(domain: str) -> str:
-    return "" if domain == "ai.onnx" else readable(domain)

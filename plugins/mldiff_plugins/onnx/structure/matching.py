@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import Role
 from mldiff_plugins.onnx.structure.matcher import match
-from mldiff_plugins.onnx.structure.operators import FAMILY
+from mldiff_plugins.onnx.structure.operators import family
 from mldiff_plugins.onnx.structure.proof import UndecidedError, prove_same
 from mldiff_plugins.onnx.structure.regions import Region, find_regions
 
@@ -40,22 +40,31 @@ class Matching:
 
     def aligned(self, x: int, y: int) -> list[tuple[int, int]]:
         """The operands of two nodes side by side, those of a commutative one in the order that fits best."""
-        a, b = self.a, self.b
-        if x in a.bodies:
+        if x in self.a.bodies:
             return []
-        left, right = a.inputs(x), b.inputs(y)
-        if self.is_swapped(x, y):
-            right = right[::-1]
-        return list(itertools.zip_longest(left, right, fillvalue=ABSENT))
+        left, right = self.a.inputs(x), self.b.inputs(y)
+        return list(
+            itertools.zip_longest(left, right[::-1] if self._is_swapped(x, y) else right, fillvalue=ABSENT)
+        )
 
-    def is_swapped(self, x: int, y: int) -> bool:
+    @functools.cached_property
+    def swapped(self) -> list[int]:
+        """The commutative nodes of A whose partners take their operands the other way round."""
+        a, partners = self.a, self.partner_of_a
+        commutative = a.catalogue.commutative
+        return [
+            x
+            for x, (label, y) in enumerate(zip(a.labels, partners, strict=True))
+            if commutative[label] and y != UNPAIRED and self._is_swapped(x, y)
+        ]
+
+    def _is_swapped(self, x: int, y: int) -> bool:
         """Whether the operands of two commutative nodes fit better crosswise."""
         left, right = self.a.operands[x], self.b.operands[y]
         if len(left) != 2 or len(right) != 2 or self.partner_of_a[left[0]] == right[0]:
             return False
-        if self.partner_of_a[left[1]] == right[1] or not (
-            self.a.is_commutative(x) and self.b.is_commutative(y)
-        ):
+        is_commutative = self.a.is_commutative(x) and self.b.is_commutative(y)
+        if not is_commutative or self.partner_of_a[left[1]] == right[1]:
             return False
         return sum(map(self._fit, left, right)) < sum(map(self._fit, left, right[::-1]))
 
@@ -86,14 +95,13 @@ class Matching:
         a, b = self.a, self.b
         if not a.tensors or not b.tensors:
             return []
-        is_plain = a.tensors.keys().isdisjoint
-        found = dict.fromkeys(
-            pair
-            for x, y in self.pairs()
-            if not is_plain(a.operands[x])
-            for pair in self.aligned(x, y)
-            if pair[0] in a.tensors and pair[1] in b.tensors
-        )
+        found: dict[tuple[int, int], None] = {}
+        swapped, has_no_constant = set(self.swapped), a.tensors.keys().isdisjoint
+        for x, y in self.pairs():
+            if not has_no_constant(left := a.operands[x]):
+                for u, v in zip(left, b.operands[y][::-1] if x in swapped else b.operands[y]):  # noqa: B905
+                    if u in a.tensors and v in b.tensors:
+                        found[u, v] = None
         unused: dict[int, list[int]] = {}
         for y in reversed(b.unused_constants):
             unused.setdefault(b.labels[y], []).append(y)
@@ -115,11 +123,7 @@ class Matching:
     def _find_rewrites(self) -> None:
         a, b = self.a, self.b
         self._find_unsettled()
-        kin = [
-            (x, y)
-            for x, y in self.unsettled
-            if a.op(x) != b.op(y) and a.op(x) in FAMILY and b.op(y) in FAMILY
-        ]
+        kin = [(x, y) for x, y in self.unsettled if a.is_node(x) and _are_kin(a.op(x), b.op(y))]
         for x, y in kin:
             self._pair_outputs(x, y, paired=False)
         if kin:
@@ -154,9 +158,7 @@ class Matching:
         right = [y for y in region.b if b.role(y) is not Role.EXTRA_OUTPUT]
         if len(left) != 1 or len(right) != 1 or not (a.is_node(x := left[0]) and b.is_node(y := right[0])):
             return False
-        is_single = self.partner_of_a[a.scopes[x]] == b.scopes[y] and all(
-            self._fit(*pair) for pair in self.aligned(x, y)
-        )
+        is_single = all(self._fit(*pair) for pair in self.aligned(x, y))
         if is_single:
             self._pair_outputs(x, y, paired=True)
         return is_single
@@ -167,6 +169,10 @@ class Matching:
         for x, y in found:
             if paired or self.partner_of_a[x] == y:
                 self.partner_of_a[x], self.partner_of_b[y] = (y, x) if paired else (UNPAIRED, UNPAIRED)
+
+
+def _are_kin(op: str, other: str) -> bool:
+    return op != other and family(op) == family(other)
 
 
 def _is_computed(graph: Graph, vertex: int) -> bool:

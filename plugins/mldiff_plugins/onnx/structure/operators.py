@@ -1,8 +1,8 @@
 """What mldiff knows of particular operators, beyond what their schemas say."""
 
-import functools
+from onnx import defs
 
-from onnx import AttributeProto, defs
+from mldiff_plugins.onnx.structure.defaults import schema_of
 
 COMMUTATIVE = frozenset({"Add", "Mul", "And", "Or", "Xor", "Equal"})
 
@@ -11,23 +11,22 @@ TRANSPARENT = frozenset(
     {"Identity", "Dropout", "Cast", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 )
 
-_KIN = {
+SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+
+_LAYER_FORMS = {
     "MatMul": "Gemm FusedMatMul FusedGemm MatMulInteger QLinearMatMul QGemm DynamicQuantizeMatMul "
     "MatMulIntegerToFloat MatMulNBits",
     "Conv": "FusedConv NhwcFusedConv ConvInteger QLinearConv",
     "Gather": "GatherBlockQuantized",
 }
-# The plain operator that a fused or quantised one stands for.
-FAMILY = {member: plain for plain, members in _KIN.items() for member in [plain, *members.split()]}
-
-# The input that holds the weight, for those of these operators where it is not the second.
-WEIGHT_INPUT = {"QLinearMatMul": 3, "QLinearConv": 3, "QGemm": 3, "Gather": 0, "GatherBlockQuantized": 0}
+# The operators that hold a model's large weights, each with the plain one that it is a form of.
+LAYERS = {form: plain for plain, forms in _LAYER_FORMS.items() for form in [plain, *forms.split()]}
 
 # From the operators' changelog: the opset from which the same node computes something else, although no
 # default in its schema shows it.
 _NEW_MEANINGS = {
     **dict.fromkeys(
-        ("Softmax", "LogSoftmax", "Hardmax"),
+        SOFTMAXES,
         ((13, "it works along one axis, and before that on all axes from that one on"),),
     ),
     "Resize": ((11, "its second input is roi, not scales, and coordinates are half_pixel, not asymmetric"),),
@@ -37,32 +36,15 @@ _NEW_MEANINGS = {
     "Scan": ((9, "it has no batch axis and no sequence_lens input"),),
 }
 
-# Defaults that the schemas give only in prose: one value for each spatial axis.
-_AXIS_DEFAULTS = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
+
+def family(op: str) -> str:
+    """The plain operator that a fused or quantised one stands for."""
+    return LAYERS.get(op) or op.removeprefix("QLinear")
 
 
-@functools.cache
-def schema_of(domain: str, op: str, opset: int) -> defs.OpSchema | None:
-    try:
-        return defs.get_schema(op, opset, domain)
-    except (defs.SchemaError, TypeError):  # The second is for an opset past 32 bits.
-        return None
-
-
-@functools.cache
-def schema_defaults(domain: str, op: str, opset: int) -> dict[str, AttributeProto | None]:
-    """Each attribute that the operator has at this opset, with its default if it has one."""
-    schema = schema_of(domain, op, opset)
-    defaults = {name: held.default_value for name, held in schema.attributes.items()} if schema else {}
-    return {name: default if default.type else None for name, default in defaults.items()}
-
-
-def is_unstated_default(op: str, attribute: AttributeProto) -> bool:
-    """For a standard operator's attribute whose schema holds no default."""
-    values = attribute.ints[:]
-    if (op, attribute.name) == ("Transpose", "perm"):
-        return bool(values) and values == list(reversed(range(len(values))))
-    return attribute.name in _AXIS_DEFAULTS and set(values) == {_AXIS_DEFAULTS[attribute.name]}
+def data_inputs(op: str) -> tuple[int, int]:
+    """Where a binary operator takes its two operands. A quantised one has a scale and zero point between."""
+    return (0, 3) if op.startswith("QLinear") or op == "QGemm" else (0, 1)
 
 
 def counts_outputs(domain: str, op: str, opset: int) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 from google.protobuf.unknown_fields import UnknownFieldSet
-from onnx import AttributeProto, GraphProto, NodeProto
+from onnx import AttributeProto, GraphProto, NodeProto, OperatorSetIdProto
 
 Fields = tuple[tuple[str, Hashable], ...]
 
@@ -22,6 +22,22 @@ def readable(name: str | bytes) -> str:
     return name.decode(errors="backslashreplace") if isinstance(name, bytes) else name
 
 
+def standard_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else readable(domain)
+
+
+def imported_versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, str]:
+    """A domain that is imported twice has both versions, since runtimes disagree on which counts."""
+    versions: dict[str, dict[str, None]] = {}
+    for entry in imports:
+        versions.setdefault(standard_domain(entry.domain) or "ai.onnx", {})[str(entry.version)] = None
+    return {domain: " and ".join(held) for domain, held in versions.items()}
+
+
+def operator_name(name: str, overload: str) -> str:
+    return f"{readable(name)}:{readable(overload)}" if overload else readable(name)
+
+
 def subgraphs(attributes: Iterable[AttributeProto]) -> Iterator[tuple[str, GraphProto]]:
     for attribute in sorted(attributes, key=lambda attribute: readable(attribute.name)):
         if attribute.HasField("g"):
@@ -34,7 +50,7 @@ def names_read(node: NodeProto) -> list[str]:
     """A node's inputs, and then what its subgraphs capture from outside."""
     names = node.input[:]
     for _, graph in subgraphs(node.attribute):
-        defined = {item.name for item in [*graph.input, *graph.initializer]}
+        defined = {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
         defined.update(sparse.values.name for sparse in graph.sparse_initializer)
         defined.update(name for inner in graph.node for name in inner.output)
         read = [name for inner in graph.node for name in names_read(inner)]

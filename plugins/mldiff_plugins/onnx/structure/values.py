@@ -10,7 +10,6 @@ from onnx import SparseTensorProto, TensorProto
 from mldiff_plugins.onnx.storage.elements import Array, canonical_bytes
 from mldiff_plugins.onnx.storage.model import TENSOR_FIELDS, Model
 from mldiff_plugins.onnx.storage.tensors import Numbers, Tensor
-from mldiff_plugins.onnx.structure.columns import tensor_headers
 from mldiff_plugins.onnx.structure.protos import NOTES, Fields, other_fields
 
 _SMALL_ELEMENTS = 1024
@@ -43,11 +42,13 @@ class Values:
         if len(known) == _FEW:
             yield self._large.setdefault((tensor.fingerprint, _digest(tensor)), [])
 
-    def read_all(self, model: Model, protos: Sequence[TensorProto]) -> list[tuple[Tensor, int, Fields]]:
+    def read_all(
+        self, model: Model, protos: Sequence[TensorProto], headers: list[bytes]
+    ) -> list[tuple[Tensor, int, Fields]]:
         """Each tensor with its number and details. Of those with one header, only one is checked."""
         raws = [proto.raw_data for proto in protos]
         alike: dict[tuple[bytes, int], list[int]] = {}
-        for row, key in enumerate(zip(tensor_headers(protos), map(len, raws), strict=True)):
+        for row, key in enumerate(zip(headers, map(len, raws), strict=True)):
             alike.setdefault(key, []).append(row)
         found = {}
         for rows in alike.values():

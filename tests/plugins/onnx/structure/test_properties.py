@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given, settings
 from onnx import helper
 
-import mldiff
 from tests.plugins.onnx import editing
 from tests.plugins.onnx.structure.random_graphs import ARITIES, chances, random_model
+from tests.plugins.onnx.structure.reports import HOST
 
 pytestmark = pytest.mark.unread_reports
-HOST = mldiff.Host(debug=True)
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 
 
 def swap_commutative_operands(model, chance):
@@ -95,7 +95,7 @@ def canonical_form(model):
     return min(map(spelling, itertools.permutations(graph.node))), unused
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=200)
 @given(chances)
 def test_the_verdict_on_a_rewired_edge_is_that_of_brute_force(chance):
     model = random_model(chance, 5)

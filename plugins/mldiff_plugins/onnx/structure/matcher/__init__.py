@@ -26,18 +26,21 @@ def _pair(a: Graph, b: Graph) -> Pairs:
     if pairs.has_candidates():
         anchors.pair_by_lineage(pairs)
     # First as if casts and quantisers were not there, and then those too.
-    for see_through in (True, False):
-        if pairs.has_candidates():
-            _grow(pairs, View(pairs.a, see_through), View(pairs.b, see_through))
+    if pairs.has_candidates():
+        _grow(pairs, see_through=True)
+    if all(not side.graph.origins.keys().isdisjoint(side.unpaired()) for side in (pairs.a, pairs.b)):
+        _grow(pairs, see_through=False)
     if pairs.has_candidates():
         anchors.pair_twins(pairs)
     return pairs
 
 
-def _grow(pairs: Pairs, a: View, b: View) -> None:
+def _grow(pairs: Pairs, see_through: bool) -> None:
+    a, b = View(pairs.a, see_through), View(pairs.b, see_through)
     anchors.pair_by_weights(pairs, a, b)
     growth = Growth(pairs, a, b)
     growth.spread()
     gaps.fill(growth, SAME_OPERATOR)
     growth.loosen()
     gaps.fill(growth, tuple(Likeness))
+    growth.finish()

@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable, Hashable, Iterable
 
 from mldiff_plugins.onnx.structure.graph import UNPAIRED
-from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, Pairs, unique_pairs
+from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, Pairs, shared_buckets, unique_pairs
 from mldiff_plugins.onnx.structure.matcher.views import SAME_OPERATOR, Likeness, View
-from mldiff_plugins.onnx.structure.operators import FAMILY, TRANSPARENT
+from mldiff_plugins.onnx.structure.operators import LAYERS, TRANSPARENT
 
 # A node is judged by this many of its neighbours, which keeps the cost linear for wide ones.
 _NEIGHBOURS = 16
@@ -43,6 +43,11 @@ class Growth:
         """Also take fused and quantised operators for plain ones, and let position settle a tie."""
         self._add_steps([Likeness.FAMILY], self._up, self._down)
         self._add_steps([Likeness.OPERATOR], self._up_in_place)
+        self.spread()
+
+    def finish(self) -> None:
+        """Also take a node for another operator in its very place, and any twin for another."""
+        self._add_steps([Likeness.VALUES], self._down_twins, self._replaced)
         self.spread()
 
     def accept(self, found: Found) -> None:
@@ -106,6 +111,37 @@ class Growth:
         found = unique_pairs(placed(self.a, x), placed(self.b, y))
         return [pair for pair in found if not self.is_rewired(*pair)]
 
+    def _down_twins(self, likeness: Likeness, x: int, y: int) -> Found:
+        def wired(view: View, vertex: int) -> Keyed:
+            readers = _alike(view, likeness, view.readers[vertex])
+            return [((key, place), v) for key, v in readers if (place := self._place(view, v))]
+
+        buckets = shared_buckets(wired(self.a, x), wired(self.b, y))
+        return [pair for left, right in buckets for pair in zip(left, right, strict=False)]
+
+    def _replaced(self, _: Likeness, x: int, y: int) -> Found:
+        """Nodes that read the same values, and are read in the same place or not at all."""
+        a, b = self.a, self.b
+
+        def dead_ends(view: View, vertex: int) -> Keyed:
+            readers = [v for v in view.readers[vertex] if view.is_free(v) and not view.readers[v]]
+            return [(self._place(view, reader), reader) for reader in readers]
+
+        found = [
+            *zip(a.operands[x], b.operands[y], strict=False),
+            *unique_pairs(dead_ends(a, x), dead_ends(b, y)),
+        ]
+        free = [(u, v) for u, v in found if a.is_free(u) and b.is_free(v)]
+        return [(u, v) for u, v in free if (place := self._place(a, u)) and place == self._place(b, v)]
+
+    def _place(self, view: View, vertex: int) -> Hashable:
+        """A node's scope and operands, if all of those are paired or constant."""
+        graph = view.graph
+        near = [graph.scopes[vertex], *view.operands[vertex][:_NEIGHBOURS]]
+        if not graph.is_node(vertex) or any(map(view.is_free, near)):
+            return None
+        return tuple(None if v in graph.tensors else v if view is self.a else view.partners[v] for v in near)
+
     def _wiring(self, view: View, vertex: int) -> Hashable:
         """The pairs that a node reads, apart from constants."""
         static = view.side.static
@@ -130,14 +166,15 @@ class Growth:
 
     def _is_plausible(self, x: int, y: int) -> bool:
         a, b, op = self.a, self.b, self.a.graph.op(x)
-        if len(a.operands[x]) != len(b.operands[y]) and op not in FAMILY and x not in a.graph.bodies:
+        is_layer = op in LAYERS or op != b.graph.op(y)
+        if len(a.operands[x]) != len(b.operands[y]) and not is_layer and x not in a.graph.bodies:
             left, right = self._paired_reads(x, y)
             if left.isdisjoint(right):
                 return False
         if op not in TRANSPARENT and a.key(x, Likeness.VALUES) == b.key(y, Likeness.VALUES):
             return True
         # One may be the merger of the other with a neighbour, as of two Transposes in a row.
-        return op in FAMILY or _rivals(a, x) == _rivals(b, y)
+        return is_layer or _rivals(a, x) == _rivals(b, y)
 
 
 def _alike(view: View, likeness: Likeness, vertices: list[int]) -> Keyed:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from mldiff_plugins.onnx.structure.graph import UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import Role, Signature
-from mldiff_plugins.onnx.structure.operators import FAMILY
+from mldiff_plugins.onnx.structure.operators import family
 
 Keyed = Iterable[tuple[Hashable, int]]
 
@@ -23,7 +23,7 @@ class _Classes:
 
     @functools.cached_property
     def families(self) -> list[int]:
-        return self._numbered(lambda it: FAMILY.get(it.op, (it.op, it.domain)))
+        return self._numbered(lambda it: family(it.op))
 
     def _numbered(self, key: Callable[[Signature], Hashable]) -> list[int]:
         numbers: dict[Hashable, int] = {}

@@ -2,7 +2,7 @@
 
 from mldiff_plugins.onnx.structure.graph import UNPAIRED
 from mldiff_plugins.onnx.structure.labels import Role
-from mldiff_plugins.onnx.structure.matcher.pairs import Pairs
+from mldiff_plugins.onnx.structure.matcher.pairs import Pairs, Side
 
 
 def pair_by_wiring(pairs: Pairs) -> None:
@@ -16,9 +16,15 @@ def pair_by_wiring(pairs: Pairs) -> None:
         role = a.graph.role(x)
         if role is not b.graph.role(y) or role not in (Role.NODE, Role.CONSTANT):
             return
-    # What is missing in one place and turns up in another was swapped or shifted, not changed.
-    if {a.described[x] for x, _ in unlike}.isdisjoint(b.described[y] for _, y in unlike):
+    # What is missing in one place and turns up in another was swapped, shifted or rewired, not changed.
+    changed_a, changed_b = {a.described[x] for x, _ in unlike}, {b.described[y] for _, y in unlike}
+    dead_a, dead_b = _unreached(a, [x for x, _ in found]), _unreached(b, [y for _, y in found])
+    if changed_a.isdisjoint(changed_b | dead_b) and changed_b.isdisjoint(dead_a):
         pairs.add(found)
+
+
+def _unreached(side: Side, reached: list[int]) -> set[int]:
+    return {side.described[vertex] for vertex in set(side.unpaired()).difference(reached)}
 
 
 def _walk(pairs: Pairs) -> tuple[list[tuple[int, int]], list[tuple[int, int]]] | None:
