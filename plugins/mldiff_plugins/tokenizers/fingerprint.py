@@ -1,6 +1,8 @@
 """A quick test of whether a live Tokenizer of tokenizers 0.23 has changed. Saving it takes 25 ms or more."""
 
 import ctypes
+import functools
+import inspect
 from typing import Any
 
 import attrs
@@ -8,11 +10,7 @@ import attrs
 from mldiff import InputError
 
 _STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
-_MODEL_OPTIONS = (
-    *("unk_token", "dropout", "fuse_unk", "byte_fallback", "ignore_merges", "alpha", "nbest_size"),
-    *("continuing_subword_prefix", "end_of_word_suffix", "max_input_chars_per_word"),
-)
-_SAMPLED_PIECES = 32
+_SAMPLED_PIECES = 16
 
 
 @attrs.frozen
@@ -37,12 +35,20 @@ def fingerprint(live: Any, name: str) -> tuple[object, ...]:
     return (
         [_state(getattr(live, stage), stage, name) for stage in _STAGES],
         (live.truncation, live.padding, live.encode_special_tokens, live.get_added_tokens_decoder()),
-        (_Identity.of(model), [getattr(model, option, None) for option in _MODEL_OPTIONS]),
+        (_Identity.of(model), [getattr(model, option) for option in _options(model.__class__)]),
         (size, [model.id_to_token(id) for id in range(size - 1, -1, -(size // _SAMPLED_PIECES + 1))]),
     )
 
 
+@functools.cache
+def _options(model: type) -> list[str]:
+    return [name for name, member in vars(model).items() if inspect.isgetsetdescriptor(member)]
+
+
 def _state(component: Any, stage: str, name: str) -> object:
+    if type(component).__name__ == "Precompiled":
+        # It has a large table, and nothing to set.
+        return _Identity.of(component)
     try:
         return component is not None and component.__getstate__()
     except Exception as error:

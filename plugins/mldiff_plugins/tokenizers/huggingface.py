@@ -61,6 +61,7 @@ class HuggingFace(Engine):
             self.encoder = _encoder(description, splits_specials)
         self.truncation = self.pipeline.parts.get("truncation")
         self.padding = self.pipeline.parts.get("padding")
+        self.model_hash = self.pipeline.tables_hash
         if self.pipeline.model.get("dropout"):
             raise InputError(
                 f"{name}: has BPE dropout, so its ids are random; set the model's dropout to null"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
+import xxhash
 
 from mldiff.toolkit.tokenizer import Step
 from mldiff_plugins.tokenizers.spelling import BYTE_PIECES, Spelling
@@ -24,6 +25,7 @@ class Pipeline:
         parts = msgspec.json.decode(saved, type=dict[str, msgspec.Raw])
         model = msgspec.json.decode(parts.pop("model"), type=dict[str, msgspec.Raw])
         self._tables = {name: model.pop(name) for name in ("vocab", "merges") if name in model}
+        self.tables_hash = xxhash.xxh3_128_intdigest(b"".join(self._tables.values()))
         self.model = {name: msgspec.json.decode(value) for name, value in model.items()}
         self.parts = {name: msgspec.json.decode(value) for name, value in parts.items()}
 

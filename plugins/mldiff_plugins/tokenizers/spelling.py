@@ -1,6 +1,6 @@
 """From the way a vocabulary spells its pieces (`Ġthe`, `▁the`, `##ing`, `<0xE2>`) to their bytes."""
 
-import contextlib
+import codecs
 from collections.abc import Collection, Mapping
 
 import attrs
@@ -12,7 +12,6 @@ _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _UNPRINTABLE = sorted(set(range(0x100)).difference(_PRINTABLE))
 _BYTE_OF_SYMBOL = {byte: byte for byte in _PRINTABLE} | dict(enumerate(_UNPRINTABLE, 0x100))
 BYTE_PIECES = {f"<0x{byte:02X}>": byte for byte in range(0x100)}
-_SEPARATOR = "\U0010fffd"
 
 
 @attrs.frozen
@@ -29,12 +28,7 @@ class Spelling:
         """Each token's bytes, with no regard to affixes or fallback bytes."""
         if not self.byte_level:
             return [token.replace(self.space, " ").encode() for token in tokens]
-        # One translation of the whole vocabulary is several times faster than one for each token.
-        texts = _SEPARATOR.join(tokens).translate(_BYTE_OF_SYMBOL).split(_SEPARATOR)
-        if len(texts) == len(tokens):
-            with contextlib.suppress(UnicodeEncodeError):
-                return [text.encode("latin-1") for text in texts]
-        return [_byte_level_bytes(token) for token in tokens]
+        return list(map(_byte_level_bytes, tokens))
 
     def read(self, tokens: Mapping[int, str]) -> tuple[dict[int, bytes], dict[int, Role]]:
         """The bytes of each id, and the roles that the spelling shows."""
@@ -58,6 +52,6 @@ class Spelling:
 def _byte_level_bytes(token: str) -> bytes:
     """A token with a character outside the alphabet stands for itself, as the library's decoder has it."""
     try:
-        return bytes(_BYTE_OF_SYMBOL[ord(symbol)] for symbol in token)
-    except KeyError:
+        return codecs.charmap_encode(token, "strict", _BYTE_OF_SYMBOL)[0]
+    except UnicodeEncodeError:
         return token.encode()

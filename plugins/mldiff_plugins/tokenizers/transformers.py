@@ -59,6 +59,7 @@ class Backed(_Called):
         super().__init__(copy.copy(live), name)
         self._backend = backend.splitting_specials(live.split_special_tokens)
         self._tokenizer._tokenizer = self._backend.encoder
+        self.model_hash = backend.model_hash
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Backed, (self._tokenizer, self._name, self._backend)

@@ -62,6 +62,8 @@ class Engine(abc.ABC):
     """Stored truncation, which `encode` leaves off: `max_length`, `direction` and any further keys."""
     padding: Step | None = None
     """Stored padding, which `encode` leaves off."""
+    model_hash: int | None = None
+    """Equal for two engines only if their merges and scores are, which saves reading those."""
 
     @staticmethod
     def of(tokenizer: Tokenizer) -> "Engine":

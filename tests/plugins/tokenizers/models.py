@@ -4,6 +4,7 @@ import json
 
 import tokenizers
 
+import mldiff
 from tests.support import needs
 
 GPT2 = "openai-community/gpt2"
@@ -92,3 +93,21 @@ def _finished(writer, path):
     writer.write_kv_data_to_file()
     writer.close()
     return path
+
+
+def load(given, kind="tokenizer", **options):
+    """What an aligner gets for this source."""
+    loaded = []
+
+    class Catcher:
+        @mldiff.hookimpl
+        def mldiff_describe(self):
+            return mldiff.Plugin(aligners=[mldiff.Aligner("catch", kind, one_input=True)])
+
+        @mldiff.hookimpl
+        def mldiff_align(self, a):
+            loaded.append(a)
+            return mldiff.Findings("Caught.")
+
+    mldiff.Host([Catcher()], debug=True).compare(given, using="catch", **options)
+    return loaded[0]

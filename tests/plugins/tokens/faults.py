@@ -95,7 +95,3 @@ def swapped_ids(spec):
 
 def truncation(spec):
     spec["truncation"] = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
-
-
-def unchanged(spec):
-    pass

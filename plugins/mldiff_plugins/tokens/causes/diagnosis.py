@@ -46,14 +46,17 @@ def _at_stage_that_differs(a: Side, b: Side, cause: Cause) -> Cause | None:
 def _may_differ(a: Engine, b: Engine, stage: str) -> bool:
     if stage == "added_tokens":
         return a.added != b.added
-    if a.family != b.family or stage not in a.settings or a.settings[stage] != b.settings.get(stage):
+    if (
+        not a.family
+        or a.family != b.family
+        or stage not in a.settings
+        or a.settings[stage] != b.settings.get(stage)
+    ):
         return True
     # llama.cpp has few settings to show, and hides the rest.
     if a.pre_tokenize("") is None:
         return True
-    return stage == "model" and (
-        a.keys != b.keys or bool(entries.merges(a, b).found) or a.scores() != b.scores()
-    )
+    return stage == "model" and (a.keys != b.keys or bool(entries.rules(a, b)))
 
 
 def _unknown(sample: Sample) -> Cause:

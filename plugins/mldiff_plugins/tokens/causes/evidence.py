@@ -5,38 +5,23 @@ total, and as samples the few distinct regions whose hashes are lowest. A region
 overall is so in each shard where it occurs, so a sample's own count is exact too.
 """
 
-import functools
 import itertools
-import string
 from typing import TypeVar
 
 import attrs
 import numpy as np
 
-from mldiff.toolkit.tokenizer import Role
-from mldiff_plugins.tokens.batch import Ints, Tokens, offsets
+from mldiff_plugins.tokens.batch import Ints, Tokens
+from mldiff_plugins.tokens.causes.shapes import shapes_of
 from mldiff_plugins.tokens.pair import Pair
 from mldiff_plugins.tokens.regions import Regions
-from mldiff_plugins.tokens.spans.lexicon import FOREIGN_ROW, Lexicon
 
-SAMPLES_PER_GROUP = 8
+SAMPLES_PER_GROUP = 16
 CONTEXT_BYTES = 64
 LONGEST_TEXT = 2000
 _SHORT_BYTES = 48
 _HASH_BITS = 36
 
-# A byte that begins a longer character tells roughly which script or sort of symbol it is.
-_BYTE_CLASSES = (
-    *(string.ascii_lowercase.encode(), string.ascii_uppercase.encode(), string.digits.encode()),
-    *(b" ", bytes([*range(0x20), 0x7F]), string.punctuation.encode(), b"\xcc\xcd", b"\xc2\xe2\xef"),
-    *([*range(0xC3, 0xCC), *range(0xCE, 0xE2)], range(0xE3, 0xEF), range(0xF0, 0xF5)),
-)
-_CLASS_BITS = np.array(
-    [sum(1 << n for n, c in enumerate(_BYTE_CLASSES) if b in c) for b in range(256)], np.uint16
-)
-_LOWER, _UPPER = 1, 2
-# A token's weight packs three counts, so that one running sum gives them all for any range of tokens.
-_WHOLE, _UNKNOWN = 1 << 32, 1 << 48
 _Keys = TypeVar("_Keys", int, Ints)
 
 
@@ -76,7 +61,7 @@ class Evidence:
 
 
 def observe(pair: Pair, regions: Regions) -> Evidence:
-    shapes = _shapes(pair, regions)
+    shapes = shapes_of(pair, regions)
     # Short regions make better examples, so they come first in their group.
     is_long = (regions.end - regions.start > _SHORT_BYTES).astype(np.int64)
     keys = (shapes << 1 | is_long) << _HASH_BITS | (regions.signature >> 64 - _HASH_BITS).view(np.int64)
@@ -142,41 +127,3 @@ def _ids(tokens: Tokens, first: int, stop: int) -> tuple[int, ...]:
 
 def _shape_of(key: _Keys) -> _Keys:
     return key >> _HASH_BITS + 1
-
-
-def _shapes(pair: Pair, regions: Regions) -> Ints:
-    """For each region, bits that regions with different causes seldom share."""
-    weights_a, weights_b = _weights(pair.a.lexicon, pair.trims), _weights(pair.b.lexicon, pair.trims)
-    running_a, running_b = offsets(weights_a.take(regions.a.rows)), offsets(weights_b.take(regions.b.rows))
-    held_a = running_a.take(regions.stop_a) - running_a.take(regions.first_a)
-    held_b = running_b.take(regions.stop_b) - running_b.take(regions.first_b)
-    either = held_a | held_b
-    flags = (
-        regions.start == regions.batch.starts.take(regions.document),
-        (held_a - held_b) % _WHOLE != 0,
-        either % _UNKNOWN >= _WHOLE,
-        either >= _UNKNOWN,
-        weights_a.take(regions.a.rows.take(regions.first_a - 1)) >= _WHOLE,
-        regions.first_a == regions.stop_a,
-        regions.first_b == regions.stop_b,
-    )
-    shapes: Ints = _character_classes(regions).astype(np.int64) << 2 | regions.kind
-    return shapes << 8 | np.packbits(flags, axis=0)[0]
-
-
-def _character_classes(regions: Regions) -> Ints:
-    classes = _CLASS_BITS.take(np.frombuffer(regions.batch.data, np.uint8))
-    # A capital inside a word is a class of its own.
-    classes[1:] |= ((classes[1:] == _UPPER) & (classes[:-1] == _LOWER)) * np.uint16(1 << len(_BYTE_CLASSES))
-    bounds = np.stack([regions.start, regions.end], axis=1).ravel()
-    held: Ints = np.bitwise_or.reduceat(classes, bounds)[::2] * (regions.end > regions.start)
-    return held
-
-
-@functools.lru_cache(maxsize=8)
-def _weights(lexicon: Lexicon, trims: bool) -> Ints:
-    weights = (lexicon.solid_lengths if trims else lexicon.lengths).astype(np.int64)
-    for role, weight in ((Role.ADDED | Role.SPECIAL, _WHOLE), (Role.UNKNOWN, _UNKNOWN)):
-        weights[lexicon.rows(np.array(lexicon.engine.ids_with(role), np.int64))] = weight
-    weights[FOREIGN_ROW] = _UNKNOWN
-    return weights

@@ -39,14 +39,24 @@ def cause_row(pair: Pair, samples: list[Traced], regions: int) -> Change:
     reproducer = _reproducer(pair, leading)
     texts = dict.fromkeys(traced.sample.text[:_LONGEST_EXAMPLE] for traced in samples if traced.sample.text)
     examples = list(texts)[:_SHOWN]
-    note = count(total, "region") + (f" ({format_percent(total / regions)})" if total < regions else "")
+    is_estimate = any(traced.is_estimate for traced in samples)
+    note = (
+        "About " * is_estimate
+        + count(total, "region")
+        + (f" ({format_percent(total / regions)})" if total < regions else "")
+    )
     note += f", such as {', '.join(map(_quoted, examples))}." if examples else "."
     stage = leading[0].cause.stage
     row = _row(
         stage, ", ".join(names[:_SHOWN]), total, reproducer, note, _settings(pair, stage, names, reproducer)
     )
     shown_a, shown_b = _shown(pair, leading[0], reproducer)
-    return attrs.evolve(row, a=shown_a, b=shown_b, data=row.data | {"topics": names, "examples": examples})
+    return attrs.evolve(
+        row,
+        a=shown_a,
+        b=shown_b,
+        data=row.data | {"topics": names, "examples": examples, "estimated": is_estimate},
+    )
 
 
 def stored_truncation_row(pair: Pair) -> Change | None:
@@ -63,7 +73,7 @@ def stored_truncation_row(pair: Pair) -> Change | None:
         note,
         [Setting("truncation", a.truncation, b.truncation).written()],
     )
-    return attrs.evolve(row, data=row.data | {"topics": [row.where], "examples": []})
+    return attrs.evolve(row, data=row.data | {"topics": [row.where], "examples": [], "estimated": False})
 
 
 def _row(

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -12,8 +13,9 @@ from mldiff_plugins.tokens.causes.evidence import Evidence, Sample
 from mldiff_plugins.tokens.pair import ALIKE_SHARE, Pair
 from mldiff_plugins.tokens.vocabulary.settings import Setting, differing_settings
 
-# Past this many samples, a group that holds under a hundredth of the regions is judged by one of them.
+# Past this many samples, a group that holds under a hundredth of the regions is judged by fewer.
 _SAMPLES_TRACED_IN_FULL = 600
+_SAMPLES_OF_MINOR_GROUP = 3
 
 _remembered_diagnosis = functools.lru_cache(maxsize=256)(diagnose)
 
@@ -26,6 +28,7 @@ class Traced:
     count: int
     cause: Cause
     text: str
+    is_estimate: bool = False
 
 
 def trace(pair: Pair, evidence: Evidence) -> list[list[Traced]]:
@@ -34,7 +37,7 @@ def trace(pair: Pair, evidence: Evidence) -> list[list[Traced]]:
     regions = sum(evidence.totals.values())
     for total, samples in evidence.groups():
         is_minor = len(evidence.samples) > _SAMPLES_TRACED_IN_FULL and total < regions / 100
-        for traced in _trace_group(pair, total, samples[:1] if is_minor else samples):
+        for traced in _trace_group(pair, total, samples[:_SAMPLES_OF_MINOR_GROUP] if is_minor else samples):
             causes[_heading(pair, traced.cause)].append(traced)
     return sorted(causes.values(), key=lambda samples: -sum(traced.count for traced in samples))
 
@@ -50,17 +53,17 @@ def settings_of(pair: Pair, stage: str) -> Sequence[Setting]:
 
 
 def _trace_group(pair: Pair, total: int, samples: list[tuple[int, Sample]]) -> Iterator[Traced]:
-    """The regions that are not among the samples go to the cause that most of the samples have."""
+    """The group's regions go to the cause of its samples, or if those disagree are shared out by count."""
     if text := truncation.applied_reproducer(pair, [sample for _, sample in samples]):
         yield Traced(samples[0][1], total, Cause("truncation", "text cut off"), text)
         return
     find = _remembered_diagnosis if is_fixed(pair) else diagnose
-    found = [Traced(sample, count, *find(pair.a, pair.b, sample)) for count, sample in samples]
-    causes = [traced.cause for traced in found]
-    heir = found[causes.index(max(causes, key=causes.count))]
-    rest = total - sum(count for count, _ in samples)
-    for traced in found:
-        yield attrs.evolve(traced, count=traced.count + rest) if rest and traced is heir else traced
+    found = [find(pair.a, pair.b, sample) for _, sample in samples]
+    running = list(itertools.accumulate((count for count, _ in samples), initial=0))
+    is_estimate = total > running[-1] and len({_heading(pair, cause) for cause, _ in found}) > 1
+    shares = itertools.pairwise(total * counted // running[-1] for counted in running)
+    for (_, sample), (cause, text), (start, stop) in zip(samples, found, shares, strict=True):
+        yield Traced(sample, stop - start, cause, text, is_estimate)
 
 
 def _heading(pair: Pair, cause: Cause) -> Cause:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mldiff import Change, LazyChanges, Piece, Section
 from mldiff.toolkit.tokenizer import AddedToken, Engine
 from mldiff_plugins.tokens import probes
-from mldiff_plugins.tokens.pair import ALIKE_SHARE, Pair
+from mldiff_plugins.tokens.pair import ALIKE_SHARE, Overlap, Pair
 from mldiff_plugins.tokens.vocabulary import entries
 from mldiff_plugins.tokens.vocabulary.entries import Entries
 from mldiff_plugins.tokens.vocabulary.settings import Setting, cut_differently, differing_settings
@@ -25,7 +25,7 @@ def section(pair: Pair) -> Section:
         is_cut = cut_differently(a, b, pair.special_tokens)
         stored = [_setting_row(Setting("truncation", a.truncation, b.truncation))] if is_cut else []
         return Section("vocabulary", _TITLE, stored, decides=decides)
-    groups = _differences(a, b, pair.special_tokens, pair.overlap.share >= ALIKE_SHARE)
+    groups = _differences(a, b, pair.special_tokens, pair.overlap)
 
     def rows(start: int, stop: int) -> Iterator[Change]:
         for group in groups:
@@ -40,7 +40,7 @@ def section(pair: Pair) -> Section:
 
 
 @functools.lru_cache(maxsize=8)
-def _differences(a: Engine, b: Engine, special_tokens: bool, are_alike: bool) -> list[Entries]:
+def _differences(a: Engine, b: Engine, special_tokens: bool, overlap: Overlap) -> list[Entries]:
     groups = [
         Entries("settings", list(_settings(a, b, special_tokens)), _setting_row),
         Entries(
@@ -48,12 +48,12 @@ def _differences(a: Engine, b: Engine, special_tokens: bool, are_alike: bool) ->
             [*_frames(a, b, special_tokens), *_added_tokens(a, b)],
             lambda row: row,
         ),
-        *entries.pieces(a, b),
+        *entries.pieces(a, b, overlap),
     ]
     # The merges and scores of two unrelated vocabularies all differ, and say nothing.
-    if are_alike:
-        groups += [entries.merges(a, b), entries.scores(a, b)]
-    return [group for group in groups if group.found]
+    if overlap.share >= ALIKE_SHARE:
+        groups += entries.rules(a, b)
+    return [group for group in groups if len(group.found)]
 
 
 def _settings(a: Engine, b: Engine, special_tokens: bool) -> Iterator[Setting]:
@@ -118,7 +118,7 @@ def _added_tokens(a: Engine, b: Engine) -> Iterator[Change]:
     if a.family == b.family:
         flags += ["special", "normalized"] if a.settings.get("normalizer") else ["special"]
     added_a, added_b = ({x.pieces.get(id): token for id, token in (x.added or {}).items()} for x in (a, b))
-    in_both = set(a.pieces.values()).intersection(b.pieces.values())
+    in_both = {*added_a, *added_b}.intersection(a.pieces.values()).intersection(b.pieces.values())
     for piece, token in (added_a | added_b).items():
         way_a, way_b = (_matching(added.get(piece), flags) for added in (added_a, added_b))
         if piece in in_both and way_a != way_b:

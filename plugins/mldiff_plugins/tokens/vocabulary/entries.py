@@ -7,9 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import attrs
+import numpy as np
 
 from mldiff import Change, Piece
-from mldiff.toolkit.tokenizer import Engine, Role, comparable_keys, spell
+from mldiff.toolkit.tokenizer import Engine, Role, spell
+from mldiff_plugins.tokens.batch import Ints
+from mldiff_plugins.tokens.pair import Overlap
+from mldiff_plugins.tokens.spans.lexicon import FIRST_ROW
 
 Merge = tuple[bytes, bytes]
 
@@ -19,32 +23,33 @@ class Entries:
     """Differences of one sort. `row` makes the change for one of those `found`."""
 
     title: str
-    found: Sequence[Any]
+    found: Sequence[Any] | Ints
     row: Callable[[Any], Change]
 
 
-def pieces(a: Engine, b: Engine) -> list[Entries]:
-    keys_a, keys_b = comparable_keys(a, b)
-    if keys_a == keys_b:
+def pieces(a: Engine, b: Engine, overlap: Overlap) -> list[Entries]:
+    if overlap.numbers is None:
         return []
-    moved_a = sorted(id for id, key in keys_a.items() if keys_b.get(id) != key)
-    moved_b = sorted(id for id, key in keys_b.items() if keys_a.get(id) != key)
-    unpaired_b = {keys_b[id]: id for id in moved_b}
-    paired = {id: unpaired_b.pop(keys_a[id]) for id in moved_a if keys_a[id] in unpaired_b}
-    paired_b = set(paired.values())
+    # Each piece of either vocabulary has a number. First set aside those that have one id on both sides.
+    ids_a, ids_b = (np.fromiter(engine.pieces, np.int64) for engine in (a, b))
+    numbers_a, numbers_b = (numbers[FIRST_ROW:] for numbers in overlap.numbers)
+    _, kept_a, kept_b = np.intersect1d(ids_a << 32 | numbers_a, ids_b << 32 | numbers_b, True, True)
+    ids_a, numbers_a = np.delete([ids_a, numbers_a], kept_a, axis=1)
+    ids_b, numbers_b = np.delete([ids_b, numbers_b], kept_b, axis=1)
+    _, moved_a, moved_b = np.intersect1d(numbers_a, numbers_b, return_indices=True)
+    only_a, only_b = np.sort(np.delete(ids_a, moved_a)), np.sort(np.delete(ids_b, moved_b))
+    renumbered = np.array([ids_a[moved_a], ids_b[moved_b]]).T[ids_a[moved_a].argsort()]
 
-    def row(ids: tuple[int | None, int | None]) -> Change:
-        shown_a, shown_b = (
-            [] if id is None else [piece_of(x, id)] for x, id in zip((a, b), ids, strict=True)
-        )
+    def row(id_a: int | None, id_b: int | None) -> Change:
+        shown_a, shown_b = ([] if id is None else [piece_of(x, id)] for x, id in ((a, id_a), (b, id_b)))
         is_special = any(piece.mark == "special" for piece in shown_a + shown_b)
         kind = "renumbered" if shown_a and shown_b else "special" if is_special else "piece"
-        return _change(kind, (shown_a or shown_b)[0].text, shown_a, shown_b, {"id_a": ids[0], "id_b": ids[1]})
+        return _change(kind, (shown_a or shown_b)[0].text, shown_a, shown_b, {"id_a": id_a, "id_b": id_b})
 
     return [
-        Entries("pieces only in A", [(id, None) for id in moved_a if id not in paired], row),
-        Entries("pieces only in B", [(None, id) for id in moved_b if id not in paired_b], row),
-        Entries("pieces renumbered", list(paired.items()), row),
+        Entries("pieces only in A", only_a, lambda id: row(int(id), None)),
+        Entries("pieces only in B", only_b, lambda id: row(None, int(id))),
+        Entries("pieces renumbered", renumbered, lambda ids: row(*ids.tolist())),
     ]
 
 
@@ -53,11 +58,18 @@ def piece_of(engine: Engine, id: int) -> Piece:
     return Piece(engine.label(id), str(id), "special" if is_special else "changed")
 
 
+def rules(a: Engine, b: Engine) -> list[Entries]:
+    """The merges and scores that differ."""
+    if a.model_hash is not None and a.model_hash == b.model_hash:
+        return []
+    return [found for found in (merges(a, b), _scores(a, b)) if found.found]
+
+
 @functools.lru_cache(maxsize=8)
 def merges(a: Engine, b: Engine) -> Entries:
     """Those on one side only, and the fewest that must move to bring the rest into one order."""
     listed_a, listed_b = a.merges(), b.merges()
-    if listed_a is None or listed_b is None or listed_a == listed_b:
+    if listed_a is None or listed_b is None:
         listed_a = listed_b = ()
     ranks_a, ranks_b = ({merge: rank for rank, merge in enumerate(x)} for x in (listed_a, listed_b))
     shared = sorted((merge for merge in ranks_a if merge in ranks_b), key=ranks_a.__getitem__)
@@ -77,7 +89,7 @@ def written_merge(merge: Merge) -> str:
     return f"{spell(merge[0])}+{spell(merge[1])}"
 
 
-def scores(a: Engine, b: Engine) -> Entries:
+def _scores(a: Engine, b: Engine) -> Entries:
     """Some engines store a score in 32 bits and some in 64, and special tokens have none that counts."""
     scores_a, scores_b = a.scores() or {}, b.scores() or {}
     ids_b = {b.keys.get(id): id for id in scores_b if id not in b.roles}

@@ -1,0 +1,123 @@
+import copy
+
+import pytest
+
+import mldiff
+from tests.plugins.tokenizers import models
+from tests.plugins.tokenizers.models import BERT, GPT2, GPT2_PATTERN, T5, added_token, live
+from tests.support import needs
+
+LETTERS = ["?", *"abcdefghijklmnopqrstuvwxyz"]
+BPE = {
+    "version": "1.0",
+    "added_tokens": [added_token(0, "?", special=True)],
+    "pre_tokenizer": {"type": "Whitespace"},
+    "model": {
+        "type": "BPE",
+        "unk_token": "?",
+        "vocab": {piece: id for id, piece in enumerate([*LETTERS, "ab", "cd", "ef", "gh"])},
+        "merges": ["a b", "c d", "e f", "g h"],
+    },
+}
+UNIGRAM = BPE | {"model": {"type": "Unigram", "unk_id": 0, "vocab": [[piece, -1.0] for piece in LETTERS]}}
+TRUNCATION = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
+PADDING = {"strategy": {"Fixed": 8}, "direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "?"}
+
+
+def differences(a, b, **options):
+    """The vocabulary's rows, on a text that meets none of them."""
+    report = mldiff.compare(a, b, using="tokens", text="a", **options)
+    rows = [(row.op, row.kind, row.where) for row in report.section("vocabulary").changes]
+    assert report.metrics["diff_count"] == 0
+    assert report.verdict == ("different" if rows and options.get("by") != "splits" else "same")
+    return rows
+
+
+def changed(spec, edit):
+    spec = copy.deepcopy(spec)
+    edit(spec)
+    return live(spec)
+
+
+@pytest.mark.parametrize(
+    ("edit", "rows"),
+    [
+        (lambda spec: spec["model"]["vocab"].update(zz=31), [("added", "piece", "zz")]),
+        (
+            lambda spec: spec["model"]["vocab"].update(y=26, z=25),
+            [("moved", "renumbered", "y"), ("moved", "renumbered", "z")],
+        ),
+        (lambda spec: spec["model"]["merges"].pop(), [("removed", "merge", "g+h")]),
+        (lambda spec: spec["model"].update(merges=["c d", "e f", "g h", "a b"]), [("moved", "merge", "a+b")]),
+        (lambda spec: spec["model"].update(ignore_merges=True), [("changed", "setting", "model/BPE")]),
+        (
+            lambda spec: spec["added_tokens"].append(added_token(31, "<s>", special=True)),
+            [("added", "special", "<s>")],
+        ),
+        (lambda spec: spec["added_tokens"].append(added_token(27, "ab")), [("changed", "added_token", "ab")]),
+        (lambda spec: spec["added_tokens"][0].update(rstrip=True), [("changed", "added_token", "?")]),
+        (lambda spec: spec.update(normalizer={"type": "NFC"}), [("added", "setting", "normalizer/NFC")]),
+        (lambda spec: spec.update(decoder={"type": "Fuse"}), [("added", "setting", "decoder/Fuse")]),
+        (lambda spec: spec.update(truncation=TRUNCATION), [("added", "setting", "truncation")]),
+        (lambda spec: spec.update(padding=PADDING), [("added", "setting", "padding")]),
+    ],
+)
+def test_a_difference_that_the_text_never_meets_decides(edit, rows):
+    assert differences(live(BPE), changed(BPE, edit)) == rows
+    assert differences(live(BPE), changed(BPE, edit), by="splits") == rows
+    mirrored = {"added": "removed", "removed": "added"}
+    assert sorted(differences(changed(BPE, edit), live(BPE))) == sorted(
+        (mirrored.get(op, op), *rest) for op, *rest in rows
+    )
+
+
+def test_a_changed_score():
+    rescored = changed(UNIGRAM, lambda spec: spec["model"]["vocab"].__setitem__(2, ["b", -1.0000001]))
+    assert differences(live(UNIGRAM), rescored) == [("changed", "score", "b")]
+
+
+def test_a_function_is_seen_to_go_past_stored_truncation():
+    whole = live(BPE)
+    truncating = live(BPE | {"truncation": TRUNCATION})
+    assert differences(truncating, lambda text: whole.encode(text).ids) == [
+        ("removed", "setting", "truncation")
+    ]
+
+
+def test_two_ways_to_write_one_pipeline_do_not_differ():
+    def rewrite(spec):
+        split = {"type": "Split", "pattern": {"Regex": GPT2_PATTERN}, "behavior": "Isolated", "invert": False}
+        steps = [split, spec["pre_tokenizer"] | {"use_regex": False, "trim_offsets": False}]
+        spec.update(pre_tokenizer={"type": "Sequence", "pretokenizers": steps}, post_processor=None)
+        spec.update(normalizer={"type": "Sequence", "normalizers": []})
+        spec["model"].update(
+            merges=[merge.split(" ") for merge in spec["model"]["merges"]], end_of_word_suffix=None
+        )
+
+    assert differences(models.file_of(GPT2), changed(models.spec_of(GPT2), rewrite)) == []
+
+
+def test_two_engines_ways_to_store_one_vocabulary_do_not_differ(tmp_path):
+    assert differences(models.file_of(GPT2), models.gpt2_gguf(tmp_path / "gpt2.gguf")) == []
+    assert differences(models.file_of(BERT), models.bert_gguf(tmp_path / "bert.gguf")) == []
+
+
+def test_sentencepiece_t5_lacks_only_the_tokens_that_were_added_to_it():
+    needs.module("sentencepiece")
+    rows = differences(models.file_of(T5), needs.hub_file(T5, "spiece.model"), special_tokens=False)
+    assert sorted(rows) == sorted(
+        [("changed", "added_token", token) for token in ("<pad>", "</s>", "<unk>")]
+        + [("removed", "special", f"<extra_id_{number}>") for number in range(100)]
+    )
+
+
+def test_another_engines_pattern_differs_only_if_it_acts_differently():
+    other_digits = models.tiktoken_gpt2(GPT2_PATTERN.replace(r" ?\p{N}+", r"\p{N}{1,3}"))
+    assert ("changed", "setting", "pre_tokenizer/Split") in differences(models.file_of(GPT2), other_digits)
+
+
+@pytest.mark.tokenizers0
+@pytest.mark.parametrize("repo", [GPT2, BERT, "FacebookAI/roberta-base"])
+def test_transformers_rebuilds_a_pipeline_without_changing_it(repo):
+    tokenizer = needs.module("transformers").AutoTokenizer.from_pretrained(repo)
+    assert differences(models.file_of(repo), tokenizer) == []
