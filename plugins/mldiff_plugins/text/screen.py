@@ -47,6 +47,10 @@ class Share:
         return used and used + entry
 
 
+# A share may take from these blocks of its own until it has this many.
+_Turn = tuple[Share, Blocks, int]
+
+
 def share_screen(shares: list[Share], room: int) -> None:
     """Fill each share. The first section, and the first that decides, get a row even with no room."""
     deciding = [share for share in shares if share.section.decides and share.section.total]
@@ -58,16 +62,17 @@ def share_screen(shares: list[Share], room: int) -> None:
         room -= share.take(blocks, up_to, room)
 
 
-def _turns(leading: list[Share], trailing: list[Share], room: int) -> Iterator[tuple[Share, Blocks, int]]:
-    """Who may fill up to how many blocks, in order of importance."""
+def _turns(leading: list[Share], trailing: list[Share], room: int) -> Iterator[_Turn]:
+    """In order of importance."""
     first = leading[:1]
     yield from _rows_in_turn(first, _SAMPLE_ROWS)
-    yield from _rows_in_turn(leading, 1)
+    yield from map(_opening, leading)
     yield from _rows_in_turn([share for share in first if not share.section.figures], _SHORT_SECTION // 2)
     yield from _rows_in_turn([s for s in leading if s.section.total <= _SHORT_SECTION], _SHORT_SECTION)
     yield from _rows_in_turn(leading, _SAMPLE_ROWS)
     yield from ((share, share.figures, 1) for share in first)
-    yield from ((s, s.rows if s.section.total else s.figures, 1) for s in trailing)
+    yield from _rows_in_turn(trailing[:1], _SHORT_SECTION // 2)
+    yield from map(_opening, trailing)
     yield from _rows_in_turn(trailing, _SAMPLE_ROWS)
     yield from _rows_in_turn(first, _SHORT_SECTION)
     yield from ((share, share.figures, len(share.section.figures)) for share in leading + trailing)
@@ -75,5 +80,9 @@ def _turns(leading: list[Share], trailing: list[Share], room: int) -> Iterator[t
     yield from _rows_in_turn(trailing, room)
 
 
-def _rows_in_turn(shares: list[Share], up_to: int) -> Iterator[tuple[Share, Blocks, int]]:
+def _opening(share: Share) -> _Turn:
+    return share, share.rows if share.section.total else share.figures, 1
+
+
+def _rows_in_turn(shares: list[Share], up_to: int) -> Iterator[_Turn]:
     return ((share, share.rows, rows) for rows in range(1, up_to + 1) for share in shares)
