@@ -36,7 +36,7 @@ _NOUNS = {
 
 
 def compare_models(a: Model, b: Model, options: Options, context: Context) -> Findings:
-    with _without_collection() if context.standalone else contextlib.nullcontext():
+    with _without_collection():
         matching = Matching(*index_models(a, b))
         findings = _findings(matching, options.strict)
     if not options.run:
@@ -49,12 +49,13 @@ def compare_models(a: Model, b: Model, options: Options, context: Context) -> Fi
 @contextlib.contextmanager
 def _without_collection() -> Iterator[None]:
     """The index is a list for each node and no garbage, and the collector would scan it again and again."""
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
-        gc.enable()
+        if was_enabled:
+            gc.enable()
 
 
 def _findings(matching: Matching, strict: bool) -> Findings:

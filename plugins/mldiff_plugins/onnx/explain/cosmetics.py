@@ -105,7 +105,9 @@ def _of_constant(a: Graph, x: int, b: Graph, y: int) -> Iterator[_Sort]:
         yield _Sort("constant", *homes)
     elif type(a.protos[x]) is type(b.protos[y]):
         yield from _of_notes(a.protos[x], b.protos[y])
-    if a.tensors[x].storage != b.tensors[y].storage:
+    # How an optimised model is stored is mldiff's own choice.
+    is_temporary = any(graph.model.name.startswith("ort:") for graph in (a, b))
+    if a.tensors[x].storage != b.tensors[y].storage and not is_temporary:
         yield _Sort("storage", a.tensors[x].storage, b.tensors[y].storage)
 
 

@@ -58,18 +58,19 @@ def fate(matching: Matching, region: Region) -> str:
     if all(twin != UNPAIRED and own.ancestry[here] == own.ancestry[twin] for here, twin in stand_ins):
         return f"A duplicate, which {side} computes only once."
     layer = stand_ins[0][1]
-    if layer != UNPAIRED and own.op(layer) in LAYERS and _has_other_weights(own, layer, other, outputs[0][1]):
-        return f"It follows a {own.op(layer)}, whose weights {side} has changed."
+    if region.a and layer != UNPAIRED and _has_taken_in(own, layer, other, outputs[0][1]):
+        return f"The {own.op(layer)} before it has other weights in B."
     return ""
 
 
-def _has_other_weights(a: Graph, x: int, b: Graph, y: int) -> bool:
-    """Whether both read plain constants, and these are not the same."""
-    left, right = (
-        [graph.labels[v] for v in graph.operands[node] if v in graph.tensors]
-        for graph, node in ((a, x), (b, y))
-    )
-    return bool(left and right) and left != right
+def _has_taken_in(a: Graph, x: int, b: Graph, y: int) -> bool:
+    """Whether a layer has other float weights, as it has when a scale or bias is folded into it."""
+
+    def weights(graph: Graph, node: int) -> list[int]:
+        constants = [vertex for vertex in graph.operands[node] if vertex in graph.tensors]
+        return [graph.labels[vertex] for vertex in constants if graph.tensors[vertex].element.is_float]
+
+    return a.op(x) in LAYERS and [] != weights(a, x) != weights(b, y) != []
 
 
 def _key(matching: Matching, region: Region) -> Hashable:

@@ -38,7 +38,9 @@ class Body:
 
 @attrs.define(slots=False, eq=False, repr=False)
 class Graph:
-    """The lists have one entry for each vertex. `scopes` holds the body that it is in, `names` the name
+    """`commutative` is by label, and the other lists by vertex.
+
+    `scopes` holds the body that it is in, `names` the name
     of its value, and `spellings` what a node or initializer is without its names. `order` is topological.
     `padding` counts the empty names that were dropped from the end of a node's inputs and outputs.
     """
@@ -46,6 +48,7 @@ class Graph:
     model: Model
     catalogue: Labels
     defaults: Defaults
+    commutative: list[bool]
     labels: list[int] = attrs.Factory(list)
     operands: list[list[int]] = attrs.Factory(list)
     scopes: list[int] = attrs.Factory(list)
@@ -134,7 +137,7 @@ class Graph:
         return [self.protos[vertex] for vertex in self.order if vertex in nodes]
 
     def is_commutative(self, vertex: int) -> bool:
-        return self.catalogue.commutative[self.labels[vertex]]
+        return self.commutative[self.labels[vertex]]
 
     @functools.cached_property
     def readers(self) -> list[list[int]]:
@@ -166,7 +169,7 @@ class Graph:
 
     def hash_forward(self, keys: list[int]) -> list[int]:
         """A hash of each vertex's key, and of the keys of all that it is computed from."""
-        operands, labels, commutative = self.operands, self.labels, self.catalogue.commutative
+        operands, labels, commutative = self.operands, self.labels, self.commutative
         hashes = [0] * len(self)
         for vertex in self.order:
             given = operands[vertex]
@@ -180,7 +183,7 @@ class Graph:
 
     def hash_backward(self, keys: list[int]) -> list[int]:
         """A hash of each vertex's key, and of the keys of all that is computed from it."""
-        operands, labels, commutative = self.operands, self.labels, self.catalogue.commutative
+        operands, labels, commutative = self.operands, self.labels, self.commutative
         hashes = [0] * len(self)
         for vertex in reversed(self.order):
             own = hashes[vertex] = hash((keys[vertex], hashes[vertex]))

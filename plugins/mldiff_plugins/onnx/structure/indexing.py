@@ -77,7 +77,7 @@ class _Indexer:
     def __init__(self, model: Model, catalogue: Labels) -> None:
         self.model = model
         self.catalogue = catalogue
-        self.graph = Graph(model, catalogue, Defaults(model.proto))
+        self.graph = Graph(model, catalogue, Defaults(model.proto), catalogue.commutative)
         self._spelt: dict[object, dict[bytes, _Spelt]] = {}
 
     def index(self) -> Graph:

@@ -128,4 +128,6 @@ def constant_details(node: NodeProto) -> Fields:
     """Whatever a Constant node holds besides its values and its notes."""
     (attribute,) = node.attribute
     own = other_fields(attribute, {*NOTES, "type", _CONSTANT_FIELDS[attribute.name]})
+    if attribute.HasField("t") and attribute.type != AttributeProto.TENSOR:
+        own += (("type", attribute.type),)
     return sum(map(tensor_details, attribute_tensors(attribute)), node_details(node) + own)

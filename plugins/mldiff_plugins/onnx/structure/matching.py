@@ -51,7 +51,7 @@ class Matching:
     def swapped(self) -> list[int]:
         """The commutative nodes of A whose partners take their operands the other way round."""
         a, partners = self.a, self.partner_of_a
-        commutative = a.catalogue.commutative
+        commutative = a.commutative
         return [
             x
             for x, (label, y) in enumerate(zip(a.labels, partners, strict=True))

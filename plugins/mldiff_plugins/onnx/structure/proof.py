@@ -25,9 +25,15 @@ class UndecidedError(Exception):
 
 def prove_same(a: Graph, b: Graph) -> list[int] | None:
     """The partner in B of each vertex of A, or None if no renaming and reordering turns A into B."""
-    if _census(a, a.labels) != _census(b, b.labels) or _unused(a) != _unused(b):
+    partners = walk_in_lockstep(a, b, SEARCH_STEPS)
+    return partners if partners and _unused(a) == _unused(b) else None
+
+
+def walk_in_lockstep(a: Graph, b: Graph, search_steps: int) -> list[int] | None:
+    """As `prove_same`, apart from constants that nothing reads."""
+    if _census(a, a.labels) != _census(b, b.labels):
         return None
-    walk = _Walk(a, b)
+    walk = _Walk(a, b, search_steps)
     return walk.partner_of_a if walk.search() else None
 
 
@@ -60,14 +66,14 @@ class _Choice:
 
 
 class _Walk:
-    def __init__(self, a: Graph, b: Graph) -> None:
+    def __init__(self, a: Graph, b: Graph, search_steps: int) -> None:
         self.a, self.b = a, b
         self.partner_of_a = [UNPAIRED] * len(a)
         self.partner_of_b = [UNPAIRED] * len(b)
         self.paired: list[int] = []
         self.ties: list[int] = []  # Commutative nodes whose operands could be paired either way.
         self.progress = _Progress()
-        self.steps_left = SEARCH_STEPS
+        self.steps_left = search_steps
 
     def search(self) -> bool:
         choices: list[_Choice] = []
@@ -97,7 +103,7 @@ class _Walk:
     def _check_pairs(self) -> bool:
         """Check each new pair, which pairs its operands in turn, until only choices are left."""
         a, b, paired, link, partners = self.a, self.b, self.paired, self._link, self.partner_of_a
-        checked, commutative = self.progress.pairs, a.catalogue.commutative
+        checked, commutative = self.progress.pairs, a.commutative
         while checked < len(paired):
             x = paired[checked]
             y = partners[x]

@@ -80,7 +80,8 @@ def is_cosmetic(path, field):
     names = [name for name, _ in path] + [field.name if field else ""]
     is_inner_note = "metadata_props" in names[1:]
     is_inner_name = names[-1] == "name" and names[-2] in (*NAMED, "graphs", "input", "output")
-    return bool(COSMETIC.intersection(names)) or is_inner_note or is_inner_name
+    is_sparse_layout = names[-1] == "dims" and names[-2] in ("values", "indices")
+    return is_sparse_layout or bool(COSMETIC.intersection(names)) or is_inner_note or is_inner_name
 
 
 def message_types(descriptor, found):

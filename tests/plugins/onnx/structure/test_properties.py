@@ -6,7 +6,7 @@ from onnx import helper
 
 from tests.plugins.onnx import editing
 from tests.plugins.onnx.structure.random_graphs import ARITIES, chances, random_model
-from tests.plugins.onnx.structure.reports import HOST
+from tests.plugins.onnx.structure.reports import HOST, rows
 
 pytestmark = pytest.mark.unread_reports
 
@@ -59,8 +59,9 @@ def test_one_edit_is_different_and_located(chance):
         node.attribute.append(helper.make_attribute("edited", 1))
     else:
         node.op_type = "Edited"
-    report = HOST.compare(model, disguised(edited, chance))
+    report = HOST.compare(model, editing.scramble(edited, chance.random()))
     assert report.verdict == "different"
+    assert len(rows(report)) == 1
     assert places(report) & twins_of(model, node.name)
 
 
@@ -87,9 +88,9 @@ def canonical_form(model):
             name: f"#{row}.{slot}" for row, node in enumerate(nodes) for slot, name in enumerate(node.output)
         }
         names |= constants
-        rows = [(node.op_type, [names.get(name, name) for name in node.input]) for node in nodes]
-        rows = [(op, sorted(inputs) if op in ("Add", "Mul") else inputs) for op, inputs in rows]
-        return rows, [names[info.name] for info in graph.output]
+        given = [(node.op_type, [names.get(name, name) for name in node.input]) for node in nodes]
+        spelt = [(op, sorted(inputs) if op in ("Add", "Mul") else inputs) for op, inputs in given]
+        return spelt, [names[info.name] for info in graph.output]
 
     unused = sorted(value for name, value in constants.items() if name not in read)
     return min(map(spelling, itertools.permutations(graph.node))), unused

@@ -40,8 +40,9 @@ def pair_twins(pairs: Pairs) -> None:
     """Of nodes that compute the very same, one is as good as another."""
 
     def scoped(side: Side) -> Keyed:
-        numbers, scopes = pairs.numbers(side), side.graph.scopes
-        return [((side.lineage[vertex], numbers[scopes[vertex]]), vertex) for vertex in side.unpaired()]
+        for vertex in side.unpaired():
+            scope = side.graph.scopes[vertex]
+            yield (side.lineage[vertex], scope if side is pairs.a else side.partners[scope]), vertex
 
     for left, right in shared_buckets(scoped(pairs.a), scoped(pairs.b)):
         pairs.add(zip(left, right, strict=False))

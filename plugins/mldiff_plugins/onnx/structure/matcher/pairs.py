@@ -76,8 +76,8 @@ class Pairs:
     """`made` lists the paired vertices of A, in the order in which they were paired."""
 
     def __init__(self, a: Graph, b: Graph) -> None:
-        classes = _Classes(a.catalogue.signatures)
-        self.a, self.b = Side(a, classes), Side(b, classes)
+        self.classes = _Classes(a.catalogue.signatures)
+        self.a, self.b = Side(a, self.classes), Side(b, self.classes)
         self.made: list[int] = []
 
     def has_candidates(self) -> bool:
@@ -96,12 +96,6 @@ class Pairs:
             ):
                 partners_a[x], partners_b[y] = y, x
                 self.made.append(x)
-
-    def numbers(self, side: Side) -> list[int]:
-        """For each vertex a number that only its partner shares, or UNPAIRED."""
-        if side is self.b:
-            return side.partners
-        return [UNPAIRED if partner == UNPAIRED else x for x, partner in enumerate(side.partners)]
 
 
 def unique_pairs(left: Keyed, right: Keyed) -> list[tuple[int, int]]:
