@@ -34,6 +34,8 @@ def coverage(
             for field in template.unread(chat for chat in chats if encoder.template(chat) is template)
         }
         notes += [f"The chat template does not use {_listed(unshown)}."] if unshown else []
+        if missing := encoder.templates["default"].missing_tokens:
+            notes.append(f"No tokenizer_config.json defines {_listed(missing)}, which the template uses.")
     if unknown := [name for name in unread if name not in unsupported and not _NOT_PROMPT.fullmatch(name)]:
         notes.append(f"Taken not to change the prompt: {_listed(unknown)}.")
     if encoder.media_numbers:

@@ -25,7 +25,7 @@ def excerpts(
         sides = _as_text(_words(agreed + old, tokenizer), _words(agreed + new, tokenizer))
         if sides:
             return sides
-    return _as_tokens(agreed, old, tokenizer), _as_tokens(agreed, new, tokenizer)
+    return _as_tokens(agreed, old, new, tokenizer), _as_tokens(agreed, new, old, tokenizer)
 
 
 def _words(ids: list[int], tokenizer: Engine) -> list[str]:
@@ -55,13 +55,16 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
 
 
-def _as_tokens(agreed: list[int], rest: list[int], tokenizer: Engine | None) -> list[Piece]:
+def _as_tokens(
+    agreed: list[int], rest: list[int], others: list[int], tokenizer: Engine | None
+) -> list[Piece]:
     context = agreed[-_TOKENS:]
+    changed = [len(context)] + [len(context) + n for n, id_ in enumerate(rest) if others[n : n + 1] != [id_]]
     return [
         Piece(
             _label(id_, tokenizer),
             str(id_) if tokenizer and id_ >= 0 else "",
-            "context" if position < len(context) else "changed",
+            "changed" if position in changed else "context",
             (position, position + 1),
         )
         for position, id_ in enumerate(context + rest[:_TOKENS])

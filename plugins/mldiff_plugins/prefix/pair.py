@@ -125,11 +125,9 @@ def _plain_row(
 def _place(old: Request | None, new: Request | None) -> str | None:
     if not (old and new and isinstance(old.prompt, Chat) and isinstance(new.prompt, Chat)):
         return None
-    before, messages = history(old), new.prompt.messages
-    if old.prompt.tools != new.prompt.tools:
+    before, messages, wording = history(old), new.prompt.messages, Gists().wording
+    pairs = enumerate(zip(before, messages, strict=False))
+    index = next((index for index, (a, b) in pairs if wording(a) != wording(b)), None)
+    if old.prompt.tools != new.prompt.tools and index != 0:
         return "tools"
-    gists = Gists()
-    for index, (a, b) in enumerate(zip(before, messages, strict=False)):
-        if gists.wording(a) != gists.wording(b):
-            return message_fault(before, messages, index).place
-    return None
+    return None if index is None else message_fault(before, messages, index).place

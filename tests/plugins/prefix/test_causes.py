@@ -128,11 +128,13 @@ def test_a_template_reads_the_time_of_the_request(audit, real_templates):
         ("timestamp", "2027-01-02T09:59:59.123456+00:00", "2027-01-02T10:00:01.5+00:00"),
         ("timestamp", "Monday, March 1, 2027", "Tuesday, April 13, 2027"),
         ("timestamp", "Sat Jan  2 14:18:38 UTC 2027", "Sun Jan 10 09:00:00 UTC 2027"),
+        ("timestamp", "Monday", "Friday"),
+        ("timestamp", "2027-01-04 (Monday)", "2027-01-05 (Tuesday)"),
         ("timestamp", "9:59 AM", "12:01 PM"),
         ("timestamp", "31/01/2027", "01/02/2027"),
         ("timestamp", "2 January 2027", "14 May 2027"),
         ("timestamp", "1798761600", "1798761723"),
-        ("timestamp", "2027年1月2日", "2027年1月13日"),
+        ("timestamp", "2027年1月2日 星期六", "2027年1月13日 星期三"),
         ("volatile_id", "cch=3fa9c;", "cch=abcde;"),
         ("volatile_id", "req_8fK2mQx", "req_Zp01aBc"),
         ("volatile_id", "9f86d081884c7d65", "12345678abcdef00"),
@@ -185,6 +187,19 @@ def test_changed_tools_and_system_prompts_in_a_conversation_are_edits(audit):
     ]
     edited = chat(*turns, system="Turn two.", tools=[{"name": "a"}])
     assert causes(audit([first, edited])) == [("history_edit", "messages[0].content")]
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        (f"{LONG_REPLY}\n", "whitespace"),
+        (f"<think>Look it up.</think>{LONG_REPLY}", "dropped_reasoning"),
+        (LONG_REPLY.replace("parcel", "parcel [1]"), "history_edit"),
+    ],
+)
+def test_a_reply_that_is_not_sent_back_as_written(audit, written, cause):
+    log = [chat("Where is it?", reply=written), chat("Where is it?", LONG_REPLY, "Thanks")]
+    assert causes(audit(log)) == [(cause, "messages[2].content")]
 
 
 def test_an_estimate_is_the_cached_tokens_that_are_prefilled_again(audit):

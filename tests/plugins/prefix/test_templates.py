@@ -85,7 +85,7 @@ def test_content_parts_are_joined_for_a_template_that_wants_text(audit):
     assert (report.verdict, report.metrics["remaining"]) == ("same", 0)
 
 
-@pytest.mark.parametrize("name", ["qwen2_5", "llama3_1", "smollm2", "gemma3", "llama3_1", "gptoss"])
+@pytest.mark.parametrize("name", ["qwen2_5", "llama3_1", "smollm2", "gemma3", "gptoss"])
 def test_a_logged_reply_is_cached_for_the_next_turn(audit, real_templates, name):
     reply = "It left our warehouse this morning, and will be with you on Friday."
     log = [chat("Where?", reply=reply), chat("Where?", reply, "Thanks")]
@@ -153,6 +153,10 @@ def test_fields_that_do_not_reach_the_prompt_are_named(audit):
         ("{{ 'a'.upper() }}{{ '{0.__class__.__name__}'.format(1) }}", "unsafe"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{{ messages[0].items() }}{{ messages[0].clear() }}", "unsafe"),
+        ("{{ dict.clear(messages[0]) }}", "no attribute"),
+        ("{{ namespace(__html__=range) }}", "unsafe"),
+        ("{% set n = namespace() %}{% set n._x = 1 %}", "unsafe"),
+        ("{{ lipsum(10**9) }}", "undefined"),
         ("{% include 'x' %}", "no loader"),
         ("{{ 'a' * 10**12 }}", "past the limit"),
         ("{{ 9 ** (9 ** 9) }}", "past the limit"),

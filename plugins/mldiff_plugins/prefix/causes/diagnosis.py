@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import attrs
 
@@ -82,26 +83,23 @@ def _first_edited(before: Sequence[Item], messages: Sequence[Item], gists: Gists
 
 
 def message_fault(before: Sequence[Item], messages: Sequence[Item], index: int) -> Fault:
-    old, new = before[index].value, messages[index].value
-    if (
-        media_of(old) != media_of(new)
-        and old["role"] == new["role"]
-        and text_of(old)[:16] == text_of(new)[:16]
-    ):
-        cause, field = "media", "content"
-    elif answer_of(old).strip() != answer_of(new).strip() or old["role"] != new["role"]:
-        cause, field = "history_edit", "content"
-    elif old.get("reasoning_content") != new.get("reasoning_content"):
-        cause, field = "dropped_reasoning", "reasoning_content"
-    elif text_of(old) != text_of(new):
-        cause, field = "dropped_reasoning" if "</think>" in text_of(old) else "whitespace", "content"
-    else:
-        names = ["tool_calls", "tool_call_id", "name"]
-        cause, field = (
-            "history_edit",
-            next((name for name in names if old.get(name) != new.get(name)), "content"),
-        )
-    return fault_at(cause, f"messages[{index}].{field}", in_preamble=new["role"] in PREAMBLE_ROLES)
+    cause, field = _difference(before[index].value, messages[index].value)
+    return fault_at(cause, f"messages[{index}].{field}", in_preamble=messages[index].role in PREAMBLE_ROLES)
+
+
+def _difference(old: dict[str, Any], new: dict[str, Any]) -> tuple[str, str]:
+    """The cause and the field."""
+    opens_alike = old["role"] == new["role"] and text_of(old)[:16] == text_of(new)[:16]
+    if opens_alike and media_of(old) != media_of(new):
+        return "media", "content"
+    if answer_of(old).strip() != answer_of(new).strip() or old["role"] != new["role"]:
+        return "history_edit", "content"
+    if old.get("reasoning_content") != new.get("reasoning_content"):
+        return "dropped_reasoning", "reasoning_content"
+    if text_of(old) != text_of(new):
+        return "dropped_reasoning" if "</think>" in text_of(old) else "whitespace", "content"
+    fields = (field for field in ("tool_calls", "tool_call_id", "name") if old.get(field) != new.get(field))
+    return "history_edit", next(fields, "content")
 
 
 def _suspects(old: Chat, before: Sequence[Item], new: Chat, edited: int) -> Iterator[tuple[Fault, Chat]]:
@@ -122,16 +120,15 @@ def _template_fault(before: Sequence[Item], parting: Parting) -> Fault:
     """The place is the message whose text stood next in the cached prompt."""
     cached_text = parting.texts()[0].decode(errors="ignore")
     places = []
-    for index, message in enumerate(before):
-        for field, text in (
-            ("reasoning_content", message.value.get("reasoning_content", "")),
-            ("content", text_of(message.value)),
-        ):
-            if (start := text.lstrip()[:32].rstrip()) and (offset := cached_text.find(start)) >= 0:
-                places.append((offset, -index, field))
-    if not places:
-        return fault_at("template", "chat_template")
-    _, index, field = min(places)
-    return fault_at(
-        "template", f"messages[{-index}].{field}", in_preamble=before[index * -1].role in PREAMBLE_ROLES
-    )
+    for index, message in reversed(list(enumerate(before))):
+        texts = {
+            "reasoning_content": message.value.get("reasoning_content", ""),
+            "content": text_of(message.value),
+        }
+        for field, text in texts.items():
+            if (start := text.lstrip()[:32].rstrip()) and start in cached_text:
+                fault = fault_at(
+                    "template", f"messages[{index}].{field}", in_preamble=message.role in PREAMBLE_ROLES
+                )
+                places.append((cached_text.index(start), fault))
+    return min(places, key=lambda place: place[0])[1] if places else fault_at("template", "chat_template")

@@ -36,7 +36,7 @@ def _break(
     old, new, tokens = repairs.mended[link.earlier], repairs.mended[number], mended.log[link.earlier]
     is_chat = isinstance(old.prompt, Chat) and isinstance(new.prompt, Chat)
     cached, prompt = tokens.computed, mended.log[number].prompt
-    if isinstance(old.prompt, Chat) and not _reply_recurs(repairs, link, number):
+    if is_chat and not link.has_reply:
         # Another reply to the same request, as after a retry, is no fault.
         old, cached = attrs.evolve(old, response=NO_RESPONSE), tokens.prompt
     if prompt.startswith(cached):
@@ -54,13 +54,6 @@ def _break(
     block = mended.engine.block
     lost = ((matched + lost) // block - matched // block) * block
     return fault and (fault, Break(number, link.earlier, parting.token, fault.place, lost))
-
-
-def _reply_recurs(repairs: Repairs, link: Link, number: int) -> bool:
-    reply, chat = repairs.mended[link.earlier].response.message, repairs.mended[number].prompt
-    if not (reply and isinstance(chat, Chat) and link.recurring >= 0):
-        return False
-    return repairs.gists.gist(reply) == repairs.gists.gist(chat.messages[link.recurring])
 
 
 def _end_of_recurrence(parting: Parting) -> int:

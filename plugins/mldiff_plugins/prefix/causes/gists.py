@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import xxhash
 
-from mldiff_plugins.prefix.causes.volatile import masked, squeezed
+from mldiff_plugins.prefix.causes.volatile import masked, opening, squeezed
 from mldiff_plugins.prefix.logs.fields import too_deep
 from mldiff_plugins.prefix.logs.messages import media_of, text_of
 from mldiff_plugins.prefix.logs.records import Item
@@ -38,7 +38,9 @@ class Gists:
     def _gist(self, message: Item) -> int:
         if message.role == "assistant":
             return self.wording(message)
-        return _digest([message.role, masked(_sorted_if_json(text_of(message.value)))])
+        # A tool's result can be very long, and its start is enough to line turns up.
+        steady = masked if message.role in PREAMBLE_ROLES else opening
+        return _digest([message.role, steady(_sorted_if_json(text_of(message.value)))])
 
 
 def answer_of(message: dict[str, Any]) -> str:

@@ -16,10 +16,14 @@ _TELLING_TURNS = 3
 
 @attrs.frozen
 class Link:
-    """`recurring` is the index in the later request of the last assistant turn that the `earlier` one had."""
+    """`recurring` is the index in the later request of the last assistant turn that the `earlier` one had.
+
+    `has_reply` says that this turn is the logged reply, which a client that sampled again would not send.
+    """
 
     earlier: int
     recurring: int = -1
+    has_reply: bool = False
 
 
 def history(request: Request) -> tuple[Item, ...]:
@@ -51,9 +55,15 @@ class Lineage:
 
     def link_to(self, earlier: int, chat: Chat) -> Link:
         gist, before = self._gists.gist, history(self._requests[earlier])
-        for index in reversed(range(len(chat.messages))):
-            turn = chat.messages[index]
-            if turn.role == "assistant" and gist(turn) in map(gist, reversed(before)):
+        reply = self._requests[earlier].response.message
+        for index, turn in reversed(list(enumerate(chat.messages))):
+            if turn.role != "assistant":
+                continue
+            if reply and (
+                gist(turn) == gist(reply) or (index == len(before) - 1 and _end_alike(turn, reply))
+            ):
+                return Link(earlier, index, has_reply=True)
+            if gist(turn) in map(gist, reversed(before)):
                 return Link(earlier, index)
         return Link(earlier)
 
@@ -113,3 +123,9 @@ class Lineage:
         for ending in self._endings(scope, chat.messages, len(wordings), turns[-1] if turns else None, reply):
             others = [n for n in self._by_ending.get(ending, ()) if self._conversations[n] != conversation]
             self._by_ending[ending] = (*others, number)[-_CANDIDATES:]
+
+
+def _end_alike(turn: Item, reply: Item) -> bool:
+    """A reply that the client edited still recurs, from the edit on."""
+    ending = answer_of(reply.value).rstrip()[-_TELLING_CHARACTERS:]
+    return len(ending) == _TELLING_CHARACTERS and answer_of(turn.value).rstrip().endswith(ending)

@@ -10,7 +10,7 @@ from mldiff_plugins.prefix.causes.gists import PREAMBLE_ROLES, Gists
 from mldiff_plugins.prefix.causes.lineage import Lineage, Link, history
 from mldiff_plugins.prefix.causes.mending import Fault, Group, Mender, Tools
 from mldiff_plugins.prefix.causes.recurrence import link_by_endings
-from mldiff_plugins.prefix.causes.volatile import STEADY_CHARACTERS, masked
+from mldiff_plugins.prefix.causes.volatile import STEADY_CHARACTERS, opening
 from mldiff_plugins.prefix.logs.messages import text_of
 from mldiff_plugins.prefix.logs.records import Chat, Item, Request
 from mldiff_plugins.prefix.prompts.encoder import Encoder
@@ -74,11 +74,10 @@ class Repairs:
         earlier = self.mended[link.earlier] if link else None
         if earlier and isinstance(earlier.prompt, str):
             self._mend(number, earlier.prompt + earlier.response.text)
-        elif opening := _opening(text):
+        elif len(text) > STEADY_CHARACTERS:
             # The mark keeps two prompts from agreeing to the end: there, another id is another question.
-            self._mend(
-                number, self._first_texts.setdefault((self.requests[number].scope, opening), text + "\0")
-            )
+            key = self.requests[number].scope, opening(text)
+            self._mend(number, self._first_texts.setdefault(key, text + "\0"))
 
     def _mend_chat(self, number: int, chat: Chat) -> None:
         if self._pair:
@@ -108,12 +107,6 @@ class Repairs:
         key = scope, self.gists.gist(message)
         if key not in self._first_messages:
             # Another system prompt may open in the same way, and then go on to documents or a user's profile.
-            opening = _opening(text_of(message.value))
-            alike = self._first_messages.setdefault((scope, opening), message) if opening else message
+            alike = self._first_messages.setdefault((scope, opening(text_of(message.value))), message)
             self._first_messages[key] = self._mender.item(alike, message, "messages[0]")[0]
         return self._first_messages[key]
-
-
-def _opening(text: str) -> str:
-    opening = masked(text[: STEADY_CHARACTERS * 3])[: STEADY_CHARACTERS * 3 // 4]
-    return opening if len(text) > STEADY_CHARACTERS else ""

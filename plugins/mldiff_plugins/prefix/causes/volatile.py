@@ -18,6 +18,7 @@ _DATE = (
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
 _TIMESTAMP = (
     rf"{_WEEKDAY}(?:{_DATE})(?:(?:T|,? |_| at ){_TIME})?|{_WEEKDAY}{_TIME}"
+    r"|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b|星期[一二三四五六日天]"
     r"|20\d{6}T?\d{6}Z?\b|1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?(?![\w-])"
 )
 _LABEL = r"(?i:id|uuid|session|nonce|checksum|hash|trace|etag|crc|cch|sha\d*)\"?(?:=|: ?| #?)\"?"
@@ -29,7 +30,8 @@ _ID = (
 )
 _VOLATILE = re.compile(rf"(?<![A-Za-z0-9])(?:(?P<timestamp>{_TIMESTAMP})|(?P<volatile_id>{_ID}))", re.ASCII)
 # Far cheaper to search for, and part of nearly all that the pattern above matches.
-_HINT = re.compile(r"[0-9a-f](?:(?<=[0-9])|[a-f]{3})")
+_HINT = re.compile(r"[0-9a-f期](?:(?<=[0-9期])|[a-f]{3}|ay)")
+_SENTENCE_END = re.compile(r"\. (?=[A-Z])")
 _SPACE = re.compile(r"\s*")
 _REACH = 96
 
@@ -38,8 +40,13 @@ STEADY_CHARACTERS = 200
 
 
 def masked(text: str) -> str:
-    """The text without what is volatile."""
-    return "".join(map(_masked_line, text.splitlines()))
+    """The text without what is volatile. Most of its sentences have been seen before."""
+    return "".join(map(_masked_line, _SENTENCE_END.sub(".\n", text).splitlines()))
+
+
+def opening(text: str) -> str:
+    """The start of a text without what is volatile."""
+    return masked(text[: STEADY_CHARACTERS * 3])[: STEADY_CHARACTERS * 3 // 4]
 
 
 @functools.lru_cache(1 << 12)

@@ -153,7 +153,8 @@ class LogReader:
         known, digest = self._items["lists of tools"], xxhash.xxh3_128_digest(raw)
         if digest not in known:
             known[digest] = self._listed(parse(raw, RAW_LIST, "tools"), "tools")
-        return known[digest] or None
+        tools: tuple[Item, ...] = known[digest]
+        return tools
 
     def _listed(self, raws: list[msgspec.Raw], field: str) -> tuple[Item, ...]:
         known = self._items[field]

@@ -36,7 +36,9 @@ class ChatTemplate:
         self.generated = functools.cache(self._generated)
 
     def render(self, chat: Chat) -> str:
-        variables = {**chat.variables.value, "tools": chat.tools and [tool.value for tool in chat.tools]}
+        variables = dict(chat.variables.value)
+        if chat.tools is not None:
+            variables["tools"] = [tool.value for tool in chat.tools]
         messages = list(map(self._adapted, chat.messages))
         if not variables.pop("continue_final_message", False):
             return self._render(messages, {"add_generation_prompt": True, **variables}, chat.time)
@@ -57,6 +59,11 @@ class ChatTemplate:
     def clock(self, time: datetime) -> list[str]:
         """What the template shows of the time."""
         return [time.strftime(pattern) for pattern in self._sandbox.clock_formats]
+
+    @property
+    def missing_tokens(self) -> set[str]:
+        """The special tokens that the template writes and the tokenizer's files do not name."""
+        return set(re.findall(r"\b[be]os_token\b", self._source)) - self._defaults.keys()
 
     def unread(self, chats: Iterable[Chat]) -> Iterator[str]:
         """The fields of these requests that the template never looks at, with repeats."""

@@ -41,6 +41,20 @@ class _Generation(Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
 
 
+class _PublicNamespace(Namespace):
+    """Python and Jinja give meaning to names with an underscore, so a template may not set them."""
+
+    def __init__(self, /, *arguments: Any, **keywords: Any) -> None:
+        Namespace.__init__(self)
+        for name, value in dict(*arguments, **keywords).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if str(name).startswith("_"):
+            _refuse(f"the name {name!r} is unsafe")
+        Namespace.__setitem__(self, name, value)
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
     """For one thread. `clock_formats` holds the formats in which templates have asked for the time."""
 
@@ -53,7 +67,14 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self._deadline = 0.0
         self._safe_attributes: set[tuple[type, str]] = set()
         self._json: dict[int, tuple[Any, str]] = {}
-        self.globals = {**self.globals, "raise_exception": _refuse, "strftime_now": self._strftime_now}
+        self.globals = {
+            **{name: self.globals[name] for name in ("range", "cycler", "joiner")},
+            # Not the class itself, whose methods would change any dict that they are given.
+            "dict": lambda *arguments, **keywords: dict(*arguments, **keywords),
+            "namespace": _PublicNamespace,
+            "raise_exception": _refuse,
+            "strftime_now": self._strftime_now,
+        }
         self.filters |= {"tojson": self._tojson, "within_limits": self._within_limits}
         for name in _GROWING & self.filters.keys():
             self.filters[name] = _bounded(name, self.filters[name])
@@ -92,7 +113,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             except AttributeError:
                 return self.undefined(obj=obj, name=attribute)
         value = super().getattr(obj, attribute)
-        is_plain = kind in (str, dict, LoopContext, Namespace) and not attribute.startswith("format")
+        is_plain = kind in (str, dict, LoopContext, _PublicNamespace) and not attribute.startswith("format")
         if is_plain and hasattr(obj, attribute) and not isinstance(value, jinja2.Undefined):
             self._safe_attributes.add((kind, attribute))
         return value
