@@ -84,16 +84,15 @@ def dequantised(tensor: Tensor, quantisation: Quantisation) -> Values | None:
             codes = _unpacked(tensor, tensor.shape[:-1], quantisation.bits)
             return _dequantised(codes, codes.shape, quantisation)
         k, n = quantisation.matrix
-        return Transposed(
-            _dequantised(_unpacked(tensor, (n,), quantisation.bits), (n, k), quantisation), (1, 0)
-        )
+        codes = _unpacked(tensor, (n,), quantisation.bits)
+        if not quantisation.bits or not 0 < k <= codes.shape[1]:
+            return None
+        return Transposed(_dequantised(codes, (n, k), quantisation), (1, 0))
     except _MisfitError:
         return None
 
 
 def _dequantised(codes: Values, shape: Shape, quantisation: Quantisation) -> Values:
-    if any(not 0 < length <= held for length, held in zip(shape, codes.shape, strict=True)):
-        raise _MisfitError
     scale, zero_point, bits = quantisation.scale, quantisation.zero_point, quantisation.bits
     offset: _Parameter | int = (1 << bits) // 2
     if zero_point is not None:

@@ -1,8 +1,13 @@
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
+from mldiff_plugins.onnx.weights.quantised import Quantisation
 from mldiff_plugins.onnx.weights.section import weights_section
 from mldiff_plugins.onnx.weights.values import Weight
 from tests.plugins.onnx.storage.building import NUMBER_TYPES, random_bits, sparse, tensor_of, type_name
@@ -167,3 +172,27 @@ def test_rows_come_worst_first():
     section = weights_section([(None, unused), pair("small", 1.01), pair("nan", np.nan), pair("large", 2)])
     assert [change.where for change in section.changes] == ["nan", "large", "small", "unused"]
     assert section.changes[-1].op == "added"
+
+
+SHAPES = st.lists(st.integers(0, 4), max_size=3)
+TENSORS = st.builds(random_bits, st.sampled_from(NUMBER_TYPES), SHAPES, st.integers(0, 2)).map(tensor_of)
+SMALL = st.integers(-1, 4)
+QUANTISATIONS = st.builds(
+    Quantisation,
+    TENSORS,
+    st.none() | TENSORS,
+    SMALL,
+    SMALL,
+    st.sampled_from([0, 0, 2, 4, 8, 9]),
+    st.none() | st.tuples(SMALL, SMALL),
+)
+PERMS = st.none() | st.lists(SMALL, max_size=3).map(tuple) | st.just((1, 0))
+WEIGHTS = st.builds(Weight, st.just("w"), TENSORS, st.none() | QUANTISATIONS, PERMS)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(WEIGHTS, WEIGHTS)
+def test_any_two_weights_give_one_row_of_plain_json(a, b):
+    (change,) = weights_section([(a, b)]).changes
+    assert json.loads(json.dumps(change.data, allow_nan=False)) == change.data
