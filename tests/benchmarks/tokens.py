@@ -23,14 +23,15 @@ def encode_corpus(corpus, *paths):
                     np.from_dlpack(encoding.ids_dlpack) if hasattr(encoding, "ids_dlpack") else encoding.ids
 """
 
-# Documents that hold so many of gpt2's tokens, encoded on both sides before the clock starts.
+# The shards of a text of a million of gpt2's tokens, encoded before the clock starts.
 ENCODED = """
 import mldiff
 from mldiff_plugins.tokens.corpora.linefiles import TextFile
 from tests.plugins.tokens.toy import pair_of
 pair = pair_of("gpt2.json", "smol.json")
-texts = list(TextFile(mldiff.Source.of("1m-tokens.txt")).documents(None))
-a, b = pair.encode(pair.a, texts), pair.encode(pair.b, texts)
+parts = [part.content.read().texts for part in TextFile(mldiff.Source.of("1m-tokens.txt")).parts(None)]
+shards = [(texts, pair.encode(pair.a, texts), pair.encode(pair.b, texts)) for texts in parts]
+pair.compare(parts[0])
 """
 
 
@@ -100,12 +101,11 @@ def _alignment(bench, text):
             a, b = (load(f"{name}.json").encode(text).tokens for name in ("gpt2", "smol"))
         """
         peer = spacy.python(setup, timed="spacy_alignments.get_alignments(a, b)")
-        ours = bench.python(ENCODED, timed="pair.align(texts, a, b)")
+        ours = bench.python(ENCODED, timed="for shard in shards: pair.align(*shard)", calls=3)
         usual = bench.row(label, ours, peer=peer, speedup=20, runs=2)
-    tenfold = ENCODED.replace("documents(None))", "documents(None)) * 10")
     bench.row(
         "Alignment alone, 10 million tokens",
-        bench.python(tenfold, timed="pair.align(texts, a, b)"),
+        bench.python(ENCODED, timed="for shard in shards * 10: pair.align(*shard)"),
         tenfold_of=usual,
         runs=2,
     )

@@ -22,6 +22,10 @@ UNKNOWN = b"\xff"
 END_ID = -(1 << 63)
 """The id of the token that spells a separator."""
 
+# Freeing one large block teaches glibc to keep freed memory. Without that it returns each shard's
+# arrays to the system, and faulting them in again takes as long as the work on them.
+np.empty(31 << 20, np.uint8)
+
 
 @attrs.frozen(slots=False, eq=False)
 class Batch:
@@ -101,7 +105,7 @@ class Tokens:
         return Tokens(self.ids[at], self.rows[at], self.starts[at], self.ends[at], self.exact[at])
 
 
-def offsets(lengths: Ints) -> Ints:
+def offsets(lengths: Ints | Flags) -> Ints:
     """Where each of these lengths starts when they are laid end to end, and where the last one ends."""
     laid = np.zeros(len(lengths) + 1, np.intp)
     lengths.cumsum(out=laid[1:])

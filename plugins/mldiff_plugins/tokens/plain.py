@@ -12,6 +12,7 @@ from mldiff_plugins.tokens.batch import Ints
 from mldiff_plugins.tokens.spans.resync import Stretch, stretches
 
 _ANCHOR_IDS = 3
+_SHORT_IDS = 16
 _CONTEXT_IDS = 3
 
 
@@ -38,7 +39,7 @@ def compare_plain(a: Ints, b: Ints) -> Findings:
 
 def _stretches(a: Ints, b: Ints) -> Iterator[Stretch]:
     if np.array_equal(a, b):
-        return iter(())
+        return
     # As characters, ids can be searched for at the speed of text.
     codes = np.concatenate([a, b])
     if codes.min() < 0 or codes.max() > 0x10FFFF:
@@ -46,7 +47,14 @@ def _stretches(a: Ints, b: Ints) -> Iterator[Stretch]:
     if codes.max() > 0x10FFFF:
         raise InputError(f"the lists hold more than {0x10FFFF:,} distinct ids, which no vocabulary has")
     both = codes.astype("<u4").view(f"<U{len(codes)}")[0].ljust(len(codes), "\0")
-    return stretches(both[: len(a)], both[len(a) :], _ANCHOR_IDS)
+    text_a, text_b = both[: len(a)], both[len(a) :]
+    for found in stretches(text_a, text_b, _ANCHOR_IDS):
+        # In a short stretch, even one id that agrees is no accident.
+        anchor = 1 if found.size <= _SHORT_IDS else _ANCHOR_IDS
+        for part in stretches(
+            text_a[found.start_a : found.stop_a], text_b[found.start_b : found.stop_b], anchor
+        ):
+            yield part.moved(found.start_a, found.start_b)
 
 
 def _rows(a: Ints, b: Ints, found: Ints, first: int, stop: int) -> Iterator[Change]:

@@ -26,7 +26,8 @@ _SHARDS_AHEAD_PER_WORKER = 3
 _CONNECT_SECONDS = 3
 _FIRST_WORKER_SECONDS = 60
 
-_own_task: Callable[[Any], Any]
+# In a worker, the task that it was last sent, by its key.
+_received: dict[bytes, Callable[[Any], Any]] = {}
 
 
 def map_shards(
@@ -34,13 +35,10 @@ def map_shards(
 ) -> Generator[R, None, None]:
     """`task` of each shard, in order. Only a few shards are held at a time."""
     if options.executor is not None:
-        yield from _map_ahead(
-            _as_executor(options.executor), _Parcel(task), shards, options.workers or _cores()
-        )
+        yield from _map_on(options.executor, _Parcel(task), shards, options.workers)
     elif options.scheduler is not None:
         with _dask_client(options.scheduler) as client:
-            workers = options.workers or sum(client.nthreads().values())
-            yield from _map_ahead(_as_executor(client), _Parcel(task), shards, workers)
+            yield from _map_on(client, _Parcel(task), shards, options.workers)
     elif standalone:
         yield from _map_on_own_workers(task, shards, options.workers or _cores())
     elif (options.workers or 1) > 1:
@@ -49,44 +47,50 @@ def map_shards(
         yield from map(task, shards)
 
 
-def _map_ahead(executor: Executor, task: Callable[[S], R], shards: Iterable[S], workers: int) -> Iterator[R]:
-    pending: collections.deque[Future[R]] = collections.deque()
+def _map_on(executor: Any, parcel: "_Parcel", shards: Iterable[Any], workers: int | None) -> Iterator[Any]:
+    if hasattr(executor, "get_executor"):
+        workers, executor = workers or sum(executor.nthreads().values()), executor.get_executor(pure=False)
+    if not isinstance(executor, Executor):
+        raise InputError(f"executor: is a {type(executor).__name__}, not a concurrent.futures.Executor")
+    ahead = (workers or _cores()) * _SHARDS_AHEAD_PER_WORKER
+    pending: collections.deque[tuple[Any, Future[Any]]] = collections.deque()
+
+    def next_result() -> Any:
+        shard, future = pending.popleft()
+        # None comes from a worker that has not had the task, such as one that replaces a dead one.
+        return future.result() or executor.submit(parcel, shard).result()
+
     try:
-        for shard in shards:
-            pending.append(executor.submit(task, shard))
-            if len(pending) >= workers * _SHARDS_AHEAD_PER_WORKER:
-                yield pending.popleft().result()
+        for number, shard in enumerate(shards):
+            pending.append((shard, executor.submit(parcel if number < ahead else parcel.by_key, shard)))
+            if len(pending) >= ahead:
+                yield next_result()
         while pending:
-            yield pending.popleft().result()
+            yield next_result()
     except BrokenExecutor as error:
         raise InputError("a worker process died, perhaps for lack of memory; try fewer --workers") from error
     finally:
-        for future in pending:
+        for _, future in pending:
             future.cancel()
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def _as_executor(given: Any) -> Executor:
-    executor = given.get_executor(pure=False) if hasattr(given, "get_executor") else given
-    if not isinstance(executor, Executor):
-        raise InputError(f"executor: is a {type(given).__name__}, not a concurrent.futures.Executor")
-    return executor
-
-
 class _Parcel:
-    """A task that holds two tokenizers: pickled once here, and unpickled once in each worker."""
+    """A task on its way to workers. It holds two tokenizers, so after the first few only its key travels."""
 
-    def __init__(self, task: Callable[[Any], Any]) -> None:
+    def __init__(self, task: Callable[[Any], Any], key: bytes = b"", sends_task: bool = True) -> None:
+        self.key = key or os.urandom(16)
         self._task = task
+        self._sends_task = sends_task
 
     def __call__(self, shard: object) -> Any:
         return self._task(shard)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpacked, (self._pickled,)
+        return functools.partial, (_run_received, self.key, self._pickled if self._sends_task else None)
+
+    @property
+    def by_key(self) -> "_Parcel":
+        return _Parcel(self._task, self.key, sends_task=False)
 
     @functools.cached_property
     def _pickled(self) -> bytes:
@@ -97,30 +101,36 @@ class _Parcel:
             raise InputError(f"a tokenizer cannot be sent to another process: {error}") from error
 
 
-@functools.lru_cache(maxsize=2)
-def _unpacked(pickled: bytes) -> Any:
-    return pickle.loads(pickled)
+def _run_received(key: bytes, pickled: bytes | None, shard: object) -> Any:
+    task = _received.get(key)
+    if task is None and pickled is not None:
+        _received.clear()
+        task = _received[key] = pickle.loads(pickled)
+    return task and task(shard)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _map_on_own_workers(task: Callable[[S], R], shards: Iterator[S], workers: int) -> Iterator[R]:
     first = list(itertools.islice(shards, max(workers, _LEAST_SHARDS)))
-    every, count = itertools.chain(iter(first), shards), len(first)
-    del first
-    if workers == 1 or count < _LEAST_SHARDS:
-        yield from map(task, every)
+    shards = itertools.chain(first, shards)
+    if workers == 1 or len(first) < _LEAST_SHARDS:
+        yield from map(task, shards)
         return
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
     # A forked worker has the tokenizers already. Elsewhere than on Linux, forking is not safe.
     start = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    with ProcessPoolExecutor(min(workers, count), start, _start_worker, (task,)) as pool:
-        yield from _map_ahead(pool, _run_own_task, every, workers)
+    parcel = _Parcel(task).by_key
+    with ProcessPoolExecutor(min(workers, len(first)), start, _start_worker, (parcel.key, task)) as pool:
+        yield from _map_on(pool, parcel, shards, workers)
 
 
-def _start_worker(task: Callable[[Any], Any]) -> None:
-    global _own_task
-    _own_task = task
+def _start_worker(key: bytes, task: Callable[[Any], Any]) -> None:
+    _received[key] = task
     # Each core has a worker, so threads within one would only compete.
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     # Ctrl-C reaches every process of the terminal's job. The main one speaks, and the rest just stop.
@@ -134,10 +144,6 @@ def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _run_own_task(shard: object) -> Any:
-    return _own_task(shard)
 
 
 @contextlib.contextmanager

@@ -45,6 +45,8 @@ class Decoded(Engine):
 
 def make_sides(a: Any, b: Any, options: TokensOptions, context: Context) -> tuple[Side, Side]:
     names = [given.name for given in context.inputs]
+    if names[0] == names[1]:
+        names = [f"{names[0]} (A)", f"{names[1]} (B)"]
     engines = [None if isinstance(side, np.ndarray | Recording) else Engine.of(side) for side in (a, b)]
     owners = _vocabulary_owners(engines, names, options, context)
     whole = next((owner for owner in owners if isinstance(owner, Engine)), None)

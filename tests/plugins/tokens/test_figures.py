@@ -64,5 +64,5 @@ def test_tokens_per_byte_by_script():
     assert table(report, "Tokens per byte") == (
         ("Cyrillic", 12, 0.25, 1),
         ("Latin", 6, 0.6667, 0.6667),
-        ("None", 2, 1, 1),
+        ("Common", 2, 1, 1),
     )

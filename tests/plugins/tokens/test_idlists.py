@@ -105,6 +105,10 @@ def test_with_no_tokenizer_an_insertion_shifts_nothing():
     assert mldiff.compare([1, 2], [1, 2]).verdict == "same"
 
 
+def test_with_no_tokenizer_two_changes_close_together_are_two_regions():
+    assert mldiff.compare([1, 2, 3, 4, 5], [1, 9, 3, 8, 5]).metrics["diff_count"] == 2
+
+
 def test_a_text_needs_a_tokenizer():
     with pytest.raises(mldiff.InputError, match="--tokenizer"):
         tokens([1], [1], text="a")

@@ -54,13 +54,16 @@ def test_workers_of_the_command_line(job):
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: ThreadPoolExecutor(3), lambda: ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))],
-    ids=["threads", "processes"],
+    [
+        lambda: ThreadPoolExecutor(3),
+        lambda: ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=3),
+    ],
+    ids=["threads", "a process that is replaced"],
 )
 def test_an_executor(job, make):
     a, b, corpus, expected = job
     with make() as executor:
-        assert whole(tokens(a, b, corpus=corpus, executor=executor)) == expected
+        assert whole(tokens(a, b, corpus=corpus, executor=executor, workers=1)) == expected
 
 
 def test_a_function_that_cannot_be_pickled_is_named(monkeypatch):

@@ -74,7 +74,7 @@ class CsvFile:
             for number, line in enumerate(head, 1)
             for delimiter in _DELIMITERS
         ]
-        for (number, delimiter, names), fold in itertools.product(readings, (str, str.casefold)):
+        for (number, delimiter, names), fold in itertools.product(readings, (str.strip, str.casefold)):
             folded = [fold(name) for name in names]
             if folded.count(fold(field)) > 1:
                 raise InputError(f"{self.source.name}: more than one column is named {field!r}")

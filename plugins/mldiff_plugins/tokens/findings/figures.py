@@ -19,7 +19,7 @@ from mldiff_plugins.tokens.spans.lexicon import SEPARATOR_ROW, Lexicon
 TABLE_ROWS = 20
 _CANDIDATES = 100
 _PIECES_SHOWN = 12
-_NO_SCRIPT = "None"
+_NO_SCRIPT = "Common"
 _SCRIPT_NAMES = {"CJK": "Han", "IDEOGRAPHIC": "Han", "KATAKANA-HIRAGANA": "", "MODIFIER": ""}
 
 
@@ -152,9 +152,10 @@ def _by_script(pair: Pair, regions: Regions) -> dict[str, Ints]:
 
 
 def _tokens_before(bounds: Ints, tokens: Tokens, lexicon: Lexicon) -> Ints:
-    is_text = ~lexicon.is_special.take(tokens.rows) & (tokens.rows != SEPARATOR_ROW)
     # A prefix space has no width, and counts with what follows it.
-    return np.maximum(tokens.ends, tokens.starts + 1)[is_text].searchsorted(bounds, "right")
+    ends = np.maximum(tokens.ends, tokens.starts + 1)
+    uncounted = ends[lexicon.is_special.take(tokens.rows) | (tokens.rows == SEPARATOR_ROW)]
+    return ends.searchsorted(bounds, "right") - uncounted.searchsorted(bounds, "right")
 
 
 @functools.cache

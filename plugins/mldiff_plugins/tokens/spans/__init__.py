@@ -24,7 +24,10 @@ def locate(batch: Batch, encoded: Encoded, lexicon: Lexicon) -> Tokens:
         starts, ends, exact = mapped_spans(spelling, counts, fold(batch, spelling, lexicon), lexicon)
     elif not is_literal.all():
         others = (~is_literal).nonzero()[0]
-        rest, theirs = Batch.of([batch.texts[number] for number in others]), (~is_literal).repeat(counts)
+        rest, theirs = (
+            Batch.of([batch.texts[number] for number in others.tolist()]),
+            (~is_literal).repeat(counts),
+        )
         folded = fold(rest, spelling[theirs], lexicon)
         their_starts, their_ends, exact[theirs] = mapped_spans(
             spelling[theirs], counts[others], folded, lexicon

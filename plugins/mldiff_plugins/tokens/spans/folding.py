@@ -63,11 +63,12 @@ class _Units:
     def drop_empty(self) -> None:
         kept = self.spread([bool(fold.spelling) for fold in self.folds])
         if not kept.all():
-            self.which, self.starts, self.ends = self.which[kept], self.starts[kept], self.ends[kept]
+            at = kept.nonzero()[0]
+            self.which, self.starts, self.ends = self.which.take(at), self.starts.take(at), self.ends.take(at)
 
     def spread(self, values: list[bool] | list[int]) -> np.ndarray:
         """A value for each unit, from one for each distinct text."""
-        return np.array(values).take(self.which)
+        return np.take(np.array(values), self.which)
 
 
 def fold(batch: Batch, rows: Ints, lexicon: Lexicon) -> Folded:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mldiff_plugins.tokens.batch import Batch, Flags, Ints, offsets
-from mldiff_plugins.tokens.spans.lexicon import WORD_BYTES, Lexicon, words_of
+from mldiff_plugins.tokens.batch import Batch, Flags, Ints, offsets, ranges
+from mldiff_plugins.tokens.spans.lexicon import WORD_BYTES, Lexicon, words_at
 
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(WORD_BYTES + 1)], np.uint64)
 
@@ -20,7 +20,9 @@ def literal_spans(rows: Ints, counts: Ints, batch: Batch, lexicon: Lexicon) -> t
     lengths[firsts[1:] - 1] -= surplus
     bounds = offsets(lengths)
     lengths[firsts[1:] - 1] = 1
-    wrong = _misplaced(rows, bounds[:-1], lengths, batch.data, lexicon)
+    wrong = _misplaced(
+        rows, bounds[:-1], lengths, batch.data + bytes(max(surplus.max(), 0) + WORD_BYTES), lexicon
+    )
     is_literal[firsts.searchsorted(wrong, "right") - 1] = False
     return bounds[:-1], bounds[1:].copy(), is_literal
 
@@ -28,14 +30,14 @@ def literal_spans(rows: Ints, counts: Ints, batch: Batch, lexicon: Lexicon) -> t
 def _misplaced(rows: Ints, starts: Ints, lengths: Ints, data: bytes, lexicon: Lexicon) -> Ints:
     """The tokens whose piece is not what the text holds at their start."""
     # Eight bytes are compared at once, as an integer. That settles most tokens; the longer ones go on.
-    text, pieces = words_of(data), lexicon.words
-    last = len(data) - 1
-    differences = text[starts.clip(max=last)] ^ lexicon.first_words.take(rows)
+    differences = words_at(data, starts)
+    differences ^= lexicon.first_words.take(rows)
     differences &= _MASKS.take(lengths, mode="clip")
-    longer = (lengths > WORD_BYTES).nonzero()[0]
+    wrong = differences.astype(bool).nonzero()[0]
+    if not len(longer := (lengths > WORD_BYTES).nonzero()[0]):
+        return wrong
     further = (lengths[longer] - 1) // WORD_BYTES
-    token = longer.repeat(further)
-    skip = WORD_BYTES * (np.arange(1, len(token) + 1) - offsets(further)[:-1].repeat(further))
-    later = text[(starts[token] + skip).clip(max=last)] ^ pieces[lexicon.offsets[rows[token]] + skip]
+    token, skip = longer.repeat(further), WORD_BYTES * ranges(np.ones_like(further), further)
+    later = words_at(data, starts[token] + skip) ^ lexicon.words_of(rows[token], skip)
     later &= _MASKS.take(lengths[token] - skip, mode="clip")
-    return np.concatenate([differences.nonzero()[0], token[later != 0]])
+    return np.concatenate([wrong, token[later != 0]])

@@ -15,6 +15,9 @@ class Stretch(NamedTuple):
     start_b: int
     stop_b: int
 
+    def moved(self, by_a: int, by_b: int) -> "Stretch":
+        return Stretch(self.start_a + by_a, self.stop_a + by_a, self.start_b + by_b, self.stop_b + by_b)
+
     @property
     def size(self) -> int:
         return max(self.stop_a - self.start_a, self.stop_b - self.start_b)
