@@ -21,10 +21,12 @@ def diagram_of_outputs(
         nodes = graph.bodies[MAIN].nodes
         return [v for v in nodes if any(graph.names[output] in names for output in graph.outputs(v))]
 
-    return diagram(matching, title, makers(matching.a, set(outputs_a)), makers(matching.b, set(outputs_b)))
+    return diagram(matching, makers(matching.a, set(outputs_a)), makers(matching.b, set(outputs_b)), title)
 
 
-def diagram(matching: Matching, title: str, left: list[int], right: list[int]) -> Diagram:
+def diagram(
+    matching: Matching, left: list[int], right: list[int], title: str = "Before and after"
+) -> Diagram:
     if max(len(left), len(right)) > _MOST_NODES:
         title += f" (the first {_MOST_NODES} nodes of a side)"
     sides = _Side(matching, "a", left[:_MOST_NODES]), _Side(matching, "b", right[:_MOST_NODES])

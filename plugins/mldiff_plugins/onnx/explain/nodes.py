@@ -99,7 +99,7 @@ def _row(matching: Matching, group: list[_Found]) -> Change:
         "nodes_b": names_b,
     }
     is_drawn = it.kind != "attribute" and graph.is_node(vertex)
-    figures = [diagram(matching, where, first.a, first.b)] if is_drawn else []
+    figures = [diagram(matching, first.a, first.b)] if is_drawn else []
     return Change(
         op_between(names_a, names_b),
         it.kind,

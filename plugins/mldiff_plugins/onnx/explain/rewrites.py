@@ -131,7 +131,7 @@ def _row(matching: Matching, group: list[Region]) -> Change:
         _pieces(b, right, 1 if left else len(group)),
         data=data,
         note=fate(matching, first),
-        figures=[diagram(matching, "The first of them" if len(group) > 1 else where, *members[0])],
+        figures=[diagram(matching, *members[0])],
     )
 
 

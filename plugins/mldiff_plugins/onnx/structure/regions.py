@@ -91,9 +91,9 @@ def _outputs(
     for x, y in matching.unsettled:
         yield from (pair for pair in matching.aligned(x, y) if pair[0] in left or pair[1] in right)
     for x, y in kin:
-        for pair in zip(a.operands[x][:1], b.operands[y][:1], strict=False):
-            if pair[0] in left and pair[1] in right and b.op(pair[1]) != "DynamicQuantizeLinear":
-                yield pair
+        for u, v in zip(a.operands[x][:1], b.operands[y][:1], strict=False):
+            if a.origin(u) in left and b.origin(v) in right:
+                yield a.origin(u), b.origin(v)
 
 
 def _inner_edges(graph: Graph, members: dict[int, None], ends: set[int]) -> Iterator[tuple[int, int]]:

@@ -7,7 +7,7 @@ from mldiff_plugins.onnx.structure.graph import Graph
 from mldiff_plugins.onnx.structure.matcher import anchors, gaps
 from mldiff_plugins.onnx.structure.matcher.growth import Growth
 from mldiff_plugins.onnx.structure.matcher.pairs import Pairs
-from mldiff_plugins.onnx.structure.matcher.views import SAME_OPERATOR, Likeness, View
+from mldiff_plugins.onnx.structure.matcher.views import View
 from mldiff_plugins.onnx.structure.matcher.wiring import pair_by_wiring
 
 
@@ -40,7 +40,7 @@ def _grow(pairs: Pairs, see_through: bool) -> None:
     anchors.pair_by_weights(pairs, a, b)
     growth = Growth(pairs, a, b)
     growth.spread()
-    gaps.fill(growth, SAME_OPERATOR)
+    gaps.fill(growth, gaps.STRICT)
     growth.loosen()
-    gaps.fill(growth, tuple(Likeness))
+    gaps.fill(growth, gaps.LOOSE)
     growth.finish()

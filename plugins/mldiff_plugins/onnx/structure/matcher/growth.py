@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from mldiff_plugins.onnx.structure.graph import UNPAIRED
 from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, Pairs, shared_buckets, unique_pairs
 from mldiff_plugins.onnx.structure.matcher.views import SAME_OPERATOR, Likeness, View
-from mldiff_plugins.onnx.structure.operators import LAYERS, TRANSPARENT
+from mldiff_plugins.onnx.structure.operators import TRANSPARENT, family
 
 # A node is judged by this many of its neighbours, which keeps the cost linear for wide ones.
 _NEIGHBOURS = 16
@@ -166,19 +166,28 @@ class Growth:
 
     def _is_plausible(self, x: int, y: int) -> bool:
         a, b, op = self.a, self.b, self.a.graph.op(x)
-        is_layer = op in LAYERS or op != b.graph.op(y)
+        is_layer = family(op) in ("MatMul", "Conv") or op != b.graph.op(y)
         if len(a.operands[x]) != len(b.operands[y]) and not is_layer and x not in a.graph.bodies:
             left, right = self._paired_reads(x, y)
             if left.isdisjoint(right):
                 return False
         if op not in TRANSPARENT and a.key(x, Likeness.VALUES) == b.key(y, Likeness.VALUES):
             return True
+        if a.graph.is_commutative(x) and [] != _scalars(a, x) != _scalars(b, y) != []:
+            # A quantiser's Mul by a scale is not the model's Mul by 0.5, unless it is in that very place.
+            return self._place(a, x) is not None and self._place(a, x) == self._place(b, y)
         # One may be the merger of the other with a neighbour, as of two Transposes in a row.
         return is_layer or _rivals(a, x) == _rivals(b, y)
 
 
 def _alike(view: View, likeness: Likeness, vertices: list[int]) -> Keyed:
     return [(view.key(vertex, likeness), vertex) for vertex in vertices if view.is_free(vertex)]
+
+
+def _scalars(view: View, vertex: int) -> list[bool]:
+    """Whether each of a node's constants is a single number."""
+    tensors = view.graph.tensors
+    return [tensors[operand].size == 1 for operand in view.operands[vertex] if operand in tensors]
 
 
 def _rivals(view: View, vertex: int) -> list[bool]:
