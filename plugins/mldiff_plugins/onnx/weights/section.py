@@ -9,7 +9,7 @@ from typing import Any
 from mldiff import Change, Piece, Section, Table, spell_non_finite
 from mldiff_plugins.onnx.explain.groups import common_name
 from mldiff_plugins.onnx.weights.boxes import Stored, Values
-from mldiff_plugins.onnx.weights.measuring import Measure, expected_perm, measure, real_values
+from mldiff_plugins.onnx.weights.measuring import Measure, Spot, expected_perm, measure, real_values
 from mldiff_plugins.onnx.weights.remarks import distance_remarks, range_remarks, spelt
 from mldiff_plugins.onnx.weights.values import Weight
 
@@ -94,12 +94,18 @@ class _Pair:
     def _side(self, side: int) -> str:
         weight, values = (self.a, self.b)[side], self.values[side]
         text = str(weight.tensor) if isinstance(values, Stored) else f"{weight.tensor} {weight.quantisation}"
+        if spot := self._spot_to_show():
+            return spelt((spot.a, spot.b)[side])
         if _is_short(values):
             items = ", ".join(map(spelt, values.read(tuple(map(range, values.shape))).ravel()))
             return f"{text} = [{items}]" if values.shape else f"{weight.tensor.element.name} {items}"
-        if self.kind == "values" and self.measure and (spot := self.measure.worst):
-            return f"{text} with {spelt((spot.a, spot.b)[side])}"
         return text
+
+    def _spot_to_show(self) -> Spot | None:
+        """When only the values changed, and are too many to list, the worst one stands for them."""
+        if self.kind == "values" and self.measure and not _is_short(self.values[0]):
+            return self.measure.worst
+        return None
 
     def _data(self) -> dict[str, Any]:
         data: dict[str, Any] = {"count": self.count, "max_abs": None}
@@ -126,6 +132,8 @@ class _Pair:
             return "once transposed: " if len(found.perm) == 2 else f"once transposed by {list(found.perm)}: "
         if found.part:
             return f"over the common {list(found.shape)}: "
+        if self._spot_to_show():
+            return f"{self.a.tensor}: "
         return "in row-major order: " if self.values[0].shape != self.values[1].shape else ""
 
     def _lacks_a_scale(self) -> bool:

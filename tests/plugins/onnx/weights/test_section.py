@@ -33,8 +33,8 @@ def test_one_changed_element_is_located():
     assert (change.data["changed"], change.data["max_abs"], change.data["index"]) == (1, 0.5, [650, 7])
     assert change.data["changed_share"] == 1 / 210_000
     assert change.data["relative_l2"] == pytest.approx(0.5 / np.linalg.norm(a.astype(float)), rel=1e-12)
-    assert change.b[0].text == "float32[700, 300] with 1.5"
-    assert change.note.startswith("1 of 210,000 changed; max error 0.5 at [650, 7]")
+    assert change.b[0].text == "1.5"
+    assert change.note.startswith("float32[700, 300]: 1 of 210,000 changed; max error 0.5 at [650, 7]")
 
 
 @pytest.mark.parametrize("code", NUMBER_TYPES, ids=type_name)
