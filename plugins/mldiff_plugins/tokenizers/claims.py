@@ -5,8 +5,13 @@ import re
 from mldiff import Claim, Source
 from mldiff.kinds import Tokenizer
 
-FOLDER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 NPY_MAGIC = b"\x93NUMPY"
+
+# What may stand before the ids of a list: a key of an object, a heading or a variable, and `tensor(`.
+ID_KEYS = ("input_ids", "token_ids", "ids", "tokens")
+ID_KEY = rf"""["'](?:{"|".join(ID_KEYS)})["']\s*:\s*"""
+HEADING = r"""(?:"?\w{0,20}?(?:ids?|tokens?)"?(?:\s*[:=]|\s*\n)\s*+)?"""
+CONSTRUCTOR = r"(?:[\w.]{0,20}?(?:tensor|array)\(\s*+)?"
 
 # Classes by their top package and name. A live object belongs to the first of them that it inherits from.
 _LIVE_CLASSES = {
@@ -22,16 +27,15 @@ _LIVE_CLASSES = {
 }
 # A key with the start of its value, so that a vocabulary or a config that has these words does not match.
 _TOKENIZER_KEY = re.compile(
-    r'(?<!\\)"(added_tokens"\s*:\s*\[|(pre_tokenizer|post_processor)"\s*:\s*(\{|null)'
-    r'|(continuing_subword_prefix|end_of_word_suffix|precompiled_charsmap)"\s*:\s*("|null)'
-    r'|type"\s*:\s*"(BPE|Unigram|WordPiece|WordLevel|ByteLevel|Metaspace)")'
+    rb'"(added_tokens"\s*:\s*\[|(pre_tokenizer|post_processor)"\s*:\s*(\{|null)'
+    rb'|model"\s*:\s*\{[^{}]*"(vocab|merges)"\s*:\s*[\[{])'
 )
 # The first of the pieces in a ModelProto: field 1, which holds its text (field 1) and its score (field 2).
 _SENTENCEPIECE_START = re.compile(rb"\n.\n.[^\x00-\x1f]{1,64}\x15", re.DOTALL)
 _ID_LIST_START = re.compile(
-    r"""\s*(\{\s*["'](input_ids|ids|tokens|token_ids)["']\s*:\s*)?([\w.]*(tensor|array)\()?[\s\[({]*"""
-    r"(-?\d+([\s,;\])}]+|$)|\])([\s\d,;.…\[\]-]*$|[\s\d,;.…\[\]-]*\])",
-    re.IGNORECASE,
+    rf"""\s*+(?:\{{(?!.*"text"\s*:).*?{ID_KEY}|{HEADING}){CONSTRUCTOR}[\[({{\s"']*+"""
+    r"""(?:\]\s*$|-?\d[\s\d,;.…"'-]*+(?:$|[\])}]))""",
+    re.IGNORECASE | re.DOTALL,
 )
 
 
@@ -62,7 +66,9 @@ def _live_owner(value: object) -> tuple[str | None, Claim]:
 def _holds_ids(value: object) -> bool:
     if isinstance(value, list | tuple | range):
         first = value[0] if value else 0
-        is_number = isinstance(first, float) or hasattr(first, "__index__")
+        is_number = isinstance(first, float) or (
+            hasattr(first, "__index__") and not getattr(first, "ndim", 0)
+        )
         return is_number or (len(value) == 1 and _holds_ids(first))
     return hasattr(value, "__array__") or hasattr(value, "typecode")
 
@@ -72,18 +78,22 @@ def _file_claim(loader: str, source: Source) -> Claim | None:
         return _by(bool(_SENTENCEPIECE_START.match(source.head)), source.suffix == ".model")
     if loader == "gguf":
         return _by(source.head.startswith(b"GGUF"), source.suffix == ".gguf")
-    if loader not in ("tokenizers", "ids"):
-        return None
+    if loader == "tokenizers":
+        is_object = source.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+        return _by(
+            is_object and bool(_TOKENIZER_KEY.search(source.head)),
+            source.name.lower().endswith("tokenizer.json"),
+        )
+    return _id_list_claim(source) if loader == "ids" else None
+
+
+def _id_list_claim(source: Source) -> Claim | None:
     from mldiff.toolkit.lines import head_text
 
-    head = head_text(source)
-    if loader == "tokenizers":
-        is_tokenizer = head.lstrip().startswith("{") and bool(_TOKENIZER_KEY.search(head))
-        return _by(is_tokenizer, source.name.lower().endswith("tokenizer.json"))
     if source.head.startswith(NPY_MAGIC) or source.suffix in (".npy", ".ids"):
         return Claim.SUFFIX
     # A log may begin like a list of ids, and its loader must be able to outbid this one.
-    return Claim.SUFFIX if _ID_LIST_START.match(head) else None
+    return Claim.SUFFIX if _ID_LIST_START.match(head_text(source)) else None
 
 
 def _by(content: bool, name: bool) -> Claim | None:

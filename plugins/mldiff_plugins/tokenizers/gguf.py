@@ -3,10 +3,12 @@
 import ctypes
 import functools
 import logging
+import mmap
 import os
 import re
+import struct
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -145,10 +147,26 @@ class LlamaCpp(Engine):
         )
         return value.value.decode(errors="replace")
 
+    def merges(self) -> Sequence[tuple[bytes, bytes]] | None:
+        if self._type != _BPE:
+            return None
+        stored = _strings(self._recipe[0], b"tokenizer.ggml.merges")
+        return _SPELLINGS[_BPE].merges(half for merge in stored for half in merge.partition(" ")[::2])
+
     def scores(self) -> Mapping[int, float] | None:
         if self._type not in (_SPM, _UNIGRAM):
             return None
         return {id: self._library.llama_vocab_get_score(self._vocab, id) for id in self._texts}
+
+
+def _strings(path: Path, key: bytes) -> Iterator[str]:
+    """An array of strings in the metadata. llama.cpp has checked it, but has no call that returns it."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        # A key is followed by its type (9, an array), its members' type (8, a string) and their number.
+        header = key + struct.pack("<II", 9, 8)
+        data.seek(data.find(header) + len(header))
+        for _ in range(int.from_bytes(data.read(8), "little")):
+            yield data.read(int.from_bytes(data.read(8), "little")).decode(errors="replace")
 
 
 def _as_wordpiece(text: str) -> str:

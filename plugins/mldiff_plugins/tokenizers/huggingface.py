@@ -11,10 +11,10 @@ import tokenizers
 
 from mldiff import Context, InputError, Source
 from mldiff.toolkit.ids import Ids
-from mldiff.toolkit.lines import read_text
+from mldiff.toolkit.lines import open_bytes
 from mldiff.toolkit.tokenizer import AddedToken, Engine, Role, Step
 from mldiff_plugins.tokenizers.live import CACHED_ENGINES, remembered
-from mldiff_plugins.tokenizers.pipeline import WORD_MARK, Pipeline
+from mldiff_plugins.tokenizers.pipeline import WORD_MARK, Pipeline, read_vocabulary
 from mldiff_plugins.tokenizers.refusals import refusing
 
 # From 1.0 on, a Tokenizer is a description, and what it compiles to does the encoding.
@@ -24,7 +24,10 @@ _WHOLE_TEXT = {"padding": None, "truncation": None} if COMPILES else {}
 
 def load(source: Source, context: Context) -> "HuggingFace":
     if source.path is not None:
-        return from_json(read_text(source), source.name, False)
+        # The format is UTF-8, whatever --encoding says of the corpus.
+        with open_bytes(source) as file, refusing(f"{source.name}: is not a valid tokenizer.json"):
+            saved = file.read().decode("utf-8-sig")
+        return from_json(saved, source.name, False)
     # The classes in tokenizers.implementations wrap a Tokenizer.
     return from_live(getattr(source.value, "_tokenizer", source.value), source.name)
 
@@ -56,6 +59,7 @@ class HuggingFace(Engine):
         self._name = name
         self._splits_specials = splits_specials
         with refusing(f"{name}: {_why_unreadable(saved)}"):
+            self._tokens, self._scores = read_vocabulary(saved)
             description = tokenizers.Tokenizer.from_str(saved)
             self.pipeline = Pipeline(description.to_str())
             self.encoder = _encoder(description, splits_specials)
@@ -102,7 +106,7 @@ class HuggingFace(Engine):
 
     @functools.cached_property
     def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
-        pieces, roles = self.pipeline.spelling.read(self.pipeline.tokens())
+        pieces, roles = self.pipeline.spelling.read(self._tokens)
         for id, token in self._all_added.items():
             # An added token that the model has too, such as "Ġthe", still stands for the model's piece.
             if token.special or id not in pieces:
@@ -123,7 +127,7 @@ class HuggingFace(Engine):
     def _all_added(self) -> dict[int, AddedToken]:
         flags = attrs.fields_dict(AddedToken)
         return {
-            id: AddedToken(**{flag: getattr(token, flag) for flag in flags})
+            id: AddedToken(**{flag: getattr(token, flag, False) for flag in flags})
             for id, token in sorted(_added_tokens(self.encoder).items())
         }
 
@@ -155,18 +159,13 @@ class HuggingFace(Engine):
             }
 
     def merges(self) -> Sequence[tuple[bytes, bytes]] | None:
-        if (merges := self.pipeline.table("merges")) is None:
+        if (merges := self.pipeline.merges()) is None:
             return None
-        halves = [
-            half for merge in merges for half in (merge.split(" ") if isinstance(merge, str) else merge)
-        ]
-        spelt = self.pipeline.spelling.to_bytes(halves)
-        return list(zip(spelt[::2], spelt[1::2], strict=True))
+        pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
+        return self.pipeline.spelling.merges(itertools.chain.from_iterable(pairs))
 
     def scores(self) -> Mapping[int, float] | None:
-        if self.pipeline.model["type"] != "Unigram":
-            return None
-        return {id: score for id, (_, score) in enumerate(self.pipeline.table("vocab"))}
+        return self._scores
 
     def normalize(self, text: str) -> str:
         if self.pipeline.parts.get("normalizer") is None:

@@ -1,5 +1,6 @@
 """Lists of token ids: live, as JSON or `.npy`, or as people paste them."""
 
+import itertools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -10,18 +11,15 @@ from mldiff import Context, InputError, Source
 from mldiff.toolkit.ids import as_ids
 from mldiff.toolkit.lines import read_text
 from mldiff.toolkit.tokenizer import IdArray
-from mldiff_plugins.tokenizers.claims import NPY_MAGIC
+from mldiff_plugins.tokenizers.claims import CONSTRUCTOR, HEADING, ID_KEY, ID_KEYS, NPY_MAGIC
 
-_KEYS = ("input_ids", "token_ids", "ids", "tokens")
 # The body runs to the first closing bracket, so a second row or list is left over and refused.
-_LIST = (
-    r"(?:[\w.]{0,20}(?:tensor|array)\(\s*)?"
-    r"(?P<open>(?:[\[({]\s*+)*+)(?P<body>[^\[\](){}]*+)(?P<close>(?:[\])}]\s*+)*+)"
-)
-_WHOLE = re.compile(rf"{_LIST}(?:(?:,\s*\w+=(?:\([\d, ]*\)|[\w.:'\"]+)\s*)+\))?[,;]?", re.IGNORECASE)
-_UNDER_KEY = re.compile(rf"""["'](?:{"|".join(_KEYS)})["']\s*:\s*(?=[\[\w]){_LIST}(?P<next>,\s*\[)?""", re.I)
-_NOT_AN_ID = re.compile(r"[^0-9\s,;-]|(?<![\s,;])(?<!^)-|-(?![0-9])|[0-9]{19}")
-_SEPARATORS = str.maketrans(",;", "  ")
+_LIST = rf"{CONSTRUCTOR}(?P<open>[\[({{\s]*+)(?P<body>[^\[\](){{}}]*+)(?P<close>[\])}}\s]*+)"
+_KEYWORD_ARGUMENTS = r"""(?:,\s*\w+=(?:\([\d, ]*\)|[\w.:'"]++)\s*+)+\)"""
+_WHOLE = re.compile(rf"{HEADING}{_LIST}(?:{_KEYWORD_ARGUMENTS})?[,;]?", re.IGNORECASE)
+_UNDER_KEY = re.compile(rf"{ID_KEY}(?=[\[\w]){_LIST}(?P<next>,\s*\[)?", re.IGNORECASE)
+_ID = re.compile(r"-?[0-9]{1,18}")
+_SEPARATORS = str.maketrans(",;\"'", "    ")
 
 
 def load(source: Source, context: Context) -> IdArray:
@@ -52,11 +50,12 @@ def parse(text: str, name: str) -> IdArray:
     body = _body(text.strip(), name)
     if "..." in body or "…" in body:
         raise InputError(f"{name}: is abbreviated with '...', so ids are missing; print it with .tolist()")
-    if stray := _NOT_AN_ID.search(body):
-        words = body[max(stray.start() - 20, 0) : stray.start()].translate(_SEPARATORS).rpartition(" ")
-        word = (words[2] + body[stray.start() : stray.start() + 20].translate(_SEPARATORS)).split()[0]
-        raise InputError(f"{name}: {word!r} is not a token id")
-    return np.array(body.translate(_SEPARATORS).split(), np.int64)
+    if re.search(r"[,;]\s*+[,;]", body.rstrip(",; \t\r\n")):
+        raise InputError(f"{name}: has an empty place between two separators, so an id may be missing")
+    words = body.translate(_SEPARATORS).split()
+    if stray := next(itertools.filterfalse(_ID.fullmatch, words), None):
+        raise InputError(f"{name}: {stray[:40]!r} is not a token id")
+    return np.array(words, np.int64)
 
 
 def _body(text: str, name: str) -> str:
@@ -64,12 +63,13 @@ def _body(text: str, name: str) -> str:
     if text.startswith("{") and ":" in text:
         matches = list(_UNDER_KEY.finditer(text))
         if len(matches) != 1 or matches[0]["next"]:
-            raise InputError(f"{name}: needs exactly one list of ids, under one of {', '.join(_KEYS)}")
-        match = matches[0]
-    elif (whole := _WHOLE.fullmatch(text)) is None:
-        raise InputError(f"{name}: is not one list of token ids")
+            raise InputError(f"{name}: needs exactly one list of ids, under one of {', '.join(ID_KEYS)}")
+        match: re.Match[str] | None = matches[0]
     else:
-        match = whole
-    if len("".join(match["close"].split())) < len("".join(match["open"].split())):
+        match = _WHOLE.fullmatch(text)
+    unclosed = sum(map(text.count, "[({")) - sum(map(text.count, "])}"))
+    if unclosed > 0:
         raise InputError(f"{name}: a bracket is not closed, so the list may be cut short")
+    if match is None or unclosed:
+        raise InputError(f"{name}: is not one list of token ids")
     return match["body"]

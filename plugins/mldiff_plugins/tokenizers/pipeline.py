@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import msgspec
 import xxhash
@@ -10,6 +9,7 @@ import xxhash
 from mldiff.toolkit.tokenizer import Step
 from mldiff_plugins.tokenizers.spelling import BYTE_PIECES, Spelling
 
+ID_LIMIT = 1 << 24
 WORD_MARK = "\U0010fffe"
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
@@ -18,8 +18,33 @@ _MODEL_DEFAULTS = {"max_input_chars_per_word": 100, "dropout": 0}
 _STEP_DEFAULTS = {"behavior": "Isolated", "invert": False}
 
 
+class _Model(msgspec.Struct):
+    vocab: dict[str, int] | list[tuple[str, float]]
+
+
+class _File(msgspec.Struct):
+    model: _Model
+
+
+def read_vocabulary(saved: str) -> tuple[dict[int, str], dict[int, float] | None]:
+    """The model's pieces as it spells them, and their scores if it is a Unigram model."""
+    stored = msgspec.json.decode(saved, type=_File).model.vocab
+    if isinstance(stored, list):
+        return {id: token for id, (token, _) in enumerate(stored)}, {
+            id: score for id, (_, score) in enumerate(stored)
+        }
+    tokens = dict(zip(stored.values(), stored, strict=True))
+    if len(tokens) < len(stored):
+        alias = next(token for token, id in stored.items() if tokens[id] != token)
+        raise ValueError(f"{alias!r} and {tokens[stored[alias]]!r} have one id")
+    # The library sets memory aside for every id up to the largest.
+    if max(tokens, default=0) >= ID_LIMIT:
+        raise ValueError(f"the id {max(tokens):,} is past the limit of {ID_LIMIT:,}")
+    return tokens, None
+
+
 class Pipeline:
-    """The stages of a tokenizer. The vocabulary and the merges are parsed only when they are asked for."""
+    """The stages of a tokenizer. The merges are parsed only when they are asked for."""
 
     def __init__(self, saved: bytes | str) -> None:
         parts = msgspec.json.decode(saved, type=dict[str, msgspec.Raw])
@@ -29,15 +54,10 @@ class Pipeline:
         self.model = {name: msgspec.json.decode(value) for name, value in model.items()}
         self.parts = {name: msgspec.json.decode(value) for name, value in parts.items()}
 
-    def table(self, name: str) -> Any:
-        return msgspec.json.decode(self._tables[name]) if name in self._tables else None
-
-    def tokens(self) -> dict[int, str]:
-        """The model's pieces as it spells them. A Unigram model lists them in order, with their scores."""
-        stored = self.table("vocab")
-        if isinstance(stored, dict):
-            return dict(zip(stored.values(), stored, strict=True))
-        return {id: token for id, (token, _) in enumerate(stored)}
+    def merges(self) -> list[str | tuple[str, str]] | None:
+        return msgspec.json.decode(
+            self._tables.get("merges", b"null"), type=list[str | tuple[str, str]] | None
+        )
 
     def steps(self, *stages: str) -> list[Step]:
         return [step for stage in stages for step in _flattened(self.parts.get(stage))]
@@ -58,14 +78,14 @@ class Pipeline:
 
     def settings(self) -> dict[str, list[Step]]:
         """Each stage's steps in one spelling, without defaults and without options that do nothing."""
-        model = {
-            name: value for name, value in self.model.items() if value and value != _MODEL_DEFAULTS.get(name)
-        }
+        model = {name: value for name, value in self.model.items() if not _is_default(name, value)}
+        roles = self.parts.get("role_to_token")
         before_model = self.steps("piece_normalizer", "pre_tokenizer")
         return {
             "normalizer": [_plain(step) for step in self.steps("normalizer")],
             "pre_tokenizer": [_plain(part) for step in before_model for part in _unbundled(step)],
             "model": [model],
+            "roles": [{"type": "role_to_token"} | roles] if roles else [],
             "decoder": [
                 {"type": "ByteLevel"} if step["type"] == "ByteLevel" else _plain(step)
                 for step in self.steps("decoder")
@@ -80,6 +100,11 @@ class Pipeline:
         kept = {name: self.parts[name] for name in ("version", *stages) if name in self.parts}
         model = {"vocab": BYTE_PIECES, "merges": [], "byte_fallback": True, "end_of_word_suffix": WORD_MARK}
         return msgspec.json.encode({"added_tokens": [], **kept, "model": {"type": "BPE", **model}}).decode()
+
+
+def _is_default(name: str, value: object) -> bool:
+    """By identity for False, which would otherwise be equal to an `unk_id` of 0."""
+    return value is False or value in (None, "", _MODEL_DEFAULTS.get(name))
 
 
 def _flattened(step: Step | None) -> Iterator[Step]:

@@ -6,8 +6,8 @@ from typing import Any
 from mldiff import Context, InputError, Source
 from mldiff.kinds import TOKENIZER
 from mldiff.toolkit.hub import HubName
-from mldiff_plugins.tokenizers.claims import FOLDER_FILES
 
+FOLDER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _NONE_FOUND = f"has none of {', '.join(FOLDER_FILES)}"
 
 

@@ -14,8 +14,9 @@ from mldiff_plugins.tokenizers.live import CACHED_ENGINES
 from mldiff_plugins.tokenizers.refusals import refusing
 from mldiff_plugins.tokenizers.spelling import Spelling
 
-# The types of piece in sentencepiece_model.proto: UNKNOWN, CONTROL and USER_DEFINED.
+# The types of piece in sentencepiece_model.proto: 2 UNKNOWN, 3 CONTROL, 4 USER_DEFINED and 5 UNUSED.
 _ROLES = {2: Role.UNKNOWN | Role.SPECIAL, 3: Role.SPECIAL, 4: Role.ADDED}
+_UNMATCHED_TYPES = {"unknown_piece": 2, "control_pieces": 3, "unused_pieces": 5}
 _SPACE_OPTIONS = ("add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces")
 _MODEL_OPTIONS = ("byte_fallback", "treat_whitespace_as_suffix")
 
@@ -95,6 +96,8 @@ class SentencePiece(Engine):
         spaces = {"type": "Spaces"} | {option: getattr(rules, option) for option in _SPACE_OPTIONS}
         model = {"type": training.ModelType.Name(training.model_type).capitalize().replace("Bpe", "BPE")}
         model |= {option: True for option in _MODEL_OPTIONS if getattr(training, option)}
+        for name, piece_type in _UNMATCHED_TYPES.items():
+            model[name] = [entry.piece for entry in self._model.pieces if entry.type == piece_type]
         return {"normalizer": [*normalizer, spaces], "model": [model]}
 
     def scores(self) -> Mapping[int, float]:

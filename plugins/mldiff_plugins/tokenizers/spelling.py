@@ -1,7 +1,7 @@
 """From the way a vocabulary spells its pieces (`Ġthe`, `▁the`, `##ing`, `<0xE2>`) to their bytes."""
 
 import codecs
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 
 import attrs
 
@@ -24,11 +24,16 @@ class Spelling:
     continuation: str = ""
     word_end: str = ""
 
-    def to_bytes(self, tokens: Collection[str]) -> list[bytes]:
+    def to_bytes(self, tokens: Iterable[str]) -> list[bytes]:
         """Each token's bytes, with no regard to affixes or fallback bytes."""
         if not self.byte_level:
             return [token.replace(self.space, " ").encode() for token in tokens]
         return list(map(_byte_level_bytes, tokens))
+
+    def merges(self, halves: Iterable[str]) -> list[tuple[bytes, bytes]]:
+        """The merges whose halves these are, in turn."""
+        spelt = self.to_bytes(halves)
+        return list(zip(spelt[::2], spelt[1::2], strict=True))
 
     def read(self, tokens: Mapping[int, str]) -> tuple[dict[int, bytes], dict[int, Role]]:
         """The bytes of each id, and the roles that the spelling shows."""

@@ -106,6 +106,12 @@ class InPython(_Called):
     def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
         ids = self._tokenizer.get_vocab()
         pieces, roles = _spelling_of(ids).read({id: token for token, id in ids.items()})
+        if all(chr(byte) in ids for byte in range(256)) and self.encode("é", False) == [
+            ids["\xc3"],
+            ids["\xa9"],
+        ]:
+            # As in ByT5, the pieces are bytes that are written as Latin-1 characters.
+            pieces |= {ids[chr(byte)]: bytes([byte]) for byte in range(256)}
         for id, token in self._tokenizer.added_tokens_decoder.items():
             pieces[id], roles[id] = token.content.encode(), Role.ADDED | (Role.SPECIAL * token.special)
         if (unknown := self._tokenizer.unk_token_id) is not None:
@@ -118,8 +124,7 @@ def _spelling_of(tokens: Mapping[str, int]) -> Spelling:
         return sum(mark in token for token in tokens) > len(tokens) / 100
 
     return Spelling(
-        # ByT5's pieces are the bytes themselves, as Latin-1 characters.
-        byte_level=is_common("Ġ") or (len(tokens) < 1000 and "\x00" in tokens and "\xff" in tokens),
+        byte_level=is_common("Ġ"),
         byte_fallback="<0xFF>" in tokens,
         space="▁" if is_common("▁") else " ",
         continuation="##" if is_common("##") else "",

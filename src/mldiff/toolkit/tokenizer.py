@@ -47,6 +47,7 @@ class AddedToken:
     rstrip: bool = False
     single_word: bool = False
     normalized: bool = False
+    control: bool = False
 
 
 class Engine(abc.ABC):

@@ -5,6 +5,7 @@ import pytest
 import mldiff
 from tests.plugins.tokenizers import models
 from tests.plugins.tokenizers.models import BERT, GPT2, GPT2_PATTERN, T5, added_token, live
+from tests.plugins.tokens import faults
 from tests.support import needs
 
 LETTERS = ["?", *"abcdefghijklmnopqrstuvwxyz"]
@@ -76,6 +77,11 @@ def test_a_changed_score():
     assert differences(live(UNIGRAM), rescored) == [("changed", "score", "b")]
 
 
+def test_an_unknown_id_of_zero_is_not_a_default():
+    with_none = changed(UNIGRAM, lambda spec: spec["model"].update(unk_id=None))
+    assert differences(live(UNIGRAM), with_none) == [("changed", "setting", "model/Unigram")]
+
+
 def test_a_function_is_seen_to_go_past_stored_truncation():
     whole = live(BPE)
     truncating = live(BPE | {"truncation": TRUNCATION})
@@ -100,6 +106,11 @@ def test_two_ways_to_write_one_pipeline_do_not_differ():
 def test_two_engines_ways_to_store_one_vocabulary_do_not_differ(tmp_path):
     assert differences(models.file_of(GPT2), models.gpt2_gguf(tmp_path / "gpt2.gguf")) == []
     assert differences(models.file_of(BERT), models.bert_gguf(tmp_path / "bert.gguf")) == []
+
+
+def test_a_merge_is_missed_in_a_gguf_file_too(tmp_path):
+    lacking = changed(models.spec_of(GPT2), faults.missing_merge)
+    assert differences(lacking, models.gpt2_gguf(tmp_path / "gpt2.gguf")) == [("added", "merge", " t+he")]
 
 
 def test_sentencepiece_t5_lacks_only_the_tokens_that_were_added_to_it():

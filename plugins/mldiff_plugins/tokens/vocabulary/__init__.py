@@ -33,10 +33,9 @@ def section(pair: Pair) -> Section:
             start, stop = start - len(group.found), stop - len(group.found)
 
     changes = LazyChanges(sum(len(group.found) for group in groups), rows)
-    note = "; ".join(f"{group.title}: {len(group.found):,}" for group in groups)
-    return Section(
-        "vocabulary", _TITLE, changes, decides=decides, note=note and f"{note[0].upper()}{note[1:]}."
-    )
+    sizes = "; ".join(f"{group.title}: {len(group.found):,}" for group in groups)
+    note = f"{sizes[0].upper()}{sizes[1:]}." if len(groups) > 1 else ""
+    return Section("vocabulary", _TITLE, changes, decides=decides, note=note)
 
 
 @functools.lru_cache(maxsize=8)
@@ -116,7 +115,7 @@ def _added_tokens(a: Engine, b: Engine) -> Iterator[Change]:
         return
     flags = [*_MATCHING_FLAGS]
     if a.family == b.family:
-        flags += ["special", "normalized"] if a.settings.get("normalizer") else ["special"]
+        flags += ["special", "control", *["normalized"] * bool(a.settings.get("normalizer"))]
     added_a, added_b = ({x.pieces.get(id): token for id, token in (x.added or {}).items()} for x in (a, b))
     in_both = {*added_a, *added_b}.intersection(a.pieces.values()).intersection(b.pieces.values())
     for piece, token in (added_a | added_b).items():
