@@ -89,7 +89,7 @@ def _headline(replay: Replay, groups: Sequence[BreakGroup]) -> str:
     finding = "no break was found"
     if groups:
         lost = format_percent(sum(group.lost_tokens for group in groups) / total)
-        share = ", most" if len(groups) > 1 else ""
+        share = ", the largest part" if len(groups) > 1 else ""
         finding = f"another {lost} are lost{share} to {CAUSES[groups[0].cause].words}"
     caveat = "; a hash trace can show only eviction" if replay.engine.trace else ""
     return f"{rate} of the prompt tokens in {requests} are reused, and {finding}{caveat}."

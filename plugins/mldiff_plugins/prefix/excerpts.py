@@ -44,11 +44,12 @@ def _as_text(old: list[str], new: list[str]) -> Sides | None:
         for a, b, size in difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
         if size >= _RESUMING_WORDS or (a + size, b + size) == (len(old), len(new))
     )
-    changes = "".join(old[:at_old]), "".join(new[:at_new])
+    if not size or max(len("".join(old[:at_old])), len("".join(new[:at_new]))) > _CHARACTERS:
+        at_old, at_new, size = len(old), len(new), 0
     lead = [Piece(_shortened(before[::-1])[::-1], mark="context")] if before else []
-    is_whole = size and max(map(len, changes)) <= _CHARACTERS
-    tail = [Piece(_shortened("".join(old[at_old : at_old + size])), mark="context")] if is_whole else []
-    return [*lead, Piece(_shortened(changes[0])), *tail], [*lead, Piece(_shortened(changes[1])), *tail]
+    tail = [Piece(_shortened("".join(old[at_old : at_old + size])), mark="context")] if size else []
+    changed_old, changed_new = _shortened("".join(old[:at_old])), _shortened("".join(new[:at_new]))
+    return [*lead, Piece(changed_old), *tail], [*lead, Piece(changed_new), *tail]
 
 
 def _shortened(text: str) -> str:

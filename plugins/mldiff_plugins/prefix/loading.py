@@ -50,8 +50,7 @@ def _is_row(value: Any) -> bool:
 
 
 def claim_prompt(source: Source) -> Claim | None:
-    is_file = source.path is not None and source.path.is_file()
-    return Claim.FALLBACK if is_file and b"\0\0\0" not in source.head else None
+    return Claim.FALLBACK if source.path is not None and source.path.is_file() else None
 
 
 def load_requests(source: Source) -> Any:
@@ -75,12 +74,8 @@ def check_inputs(options: PrefixOptions, context: Context) -> None:
     for source, loaded in zip(context.sources, context.inputs, strict=True):
         if options.redact and source.scheme == "text":
             raise InputError("--redact cannot hide a text: prompt, which is its own name; put it in a file")
-        if (
-            loaded.kind == IDS
-            and options.tokenizer is not None
-            and not context.loader_names
-            and _is_bare(source)
-        ):
+        could_be_text = loaded.kind == IDS and options.tokenizer is not None and _is_bare(source)
+        if could_be_text and not context.loader_names:
             raise InputError(
                 f"{source.name}: holds only numbers, which could be token ids or a prompt; "
                 "say which with --loader ids or --loader prompt"

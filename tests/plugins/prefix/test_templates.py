@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 from datetime import datetime
 
@@ -8,6 +9,7 @@ import mldiff
 from tests.plugins.prefix import traffic
 from tests.plugins.prefix.reading import Bytes, causes, chat, each_request
 from tests.support import needs
+from tests.support.cli import assert_refused, run_mldiff
 
 REAL = [
     "qwen2_5",
@@ -184,3 +186,19 @@ def test_a_template_that_never_ends_is_stopped(audit, monkeypatch):
     loops = "{% set r = range(99999) %}" + "{% for _ in r %}" * 3 + "{% endfor %}" * 3
     with pytest.raises(mldiff.InputError, match="seconds"):
         audit([chat("Hi")], chat_template=f"text:{loops}")
+
+
+def test_a_template_bomb_is_refused_under_a_cap_on_memory_and_time(smollm, tmp_path):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    bomb = "text:{% macro f(s) %}{{ f(s + s) }}{% endmacro %}{{ f('a') }}"
+    log = traffic.write_log(tmp_path / "log.jsonl", [chat("Hi")])
+    result = run_mldiff("prefix", log, "--tokenizer", smollm, "--chat-template", bomb, preexec_fn=cap)
+    assert_refused(result, "line 1", "past the limit")
+
+
+def test_a_special_token_that_nothing_defines_is_named(audit):
+    report = audit([chat("Hi")], tokenizer=Bytes(), chat_template="text:{{ bos_token }}{{ messages }}")
+    assert "defines bos_token" in report.section("fields").note

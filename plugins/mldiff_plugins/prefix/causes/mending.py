@@ -35,7 +35,10 @@ def fault_at(cause: str, place: str, *, in_preamble: bool = False) -> Fault:
 
 
 class Mender:
-    """Mends the faults of the given groups, or of all. Each method returns the result and those faults."""
+    """Mends the faults of the given groups, or all faults.
+
+    `chat`, `prompt` and `item` take an old and a new version, and return the new one mended, with its faults.
+    """
 
     def __init__(self, groups: Collection[Group] | None = None, margin: int = STEADY_CHARACTERS) -> None:
         self._groups = groups

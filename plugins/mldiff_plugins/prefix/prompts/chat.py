@@ -33,7 +33,6 @@ class ChatTemplate:
             ) from error
         self._adapted = functools.cache(lambda item: self._dialect.adapt(item.value))
         self._opening = functools.cache(lambda variables: self._after_question([], variables, prompt=True))
-        self.generated = functools.cache(self._generated)
 
     def render(self, chat: Chat) -> str:
         variables = dict(chat.variables.value)
@@ -75,13 +74,12 @@ class ChatTemplate:
             yield from (name for name in chat.variables.value if name not in words)
             yield from ["tools"] if chat.tools and "tools" not in words else []
         for role in {message.role for message in messages} & {"system", "developer", "tool"}:
-            if self._dialect.shows(role, as_parts=False) is False and not self._dialect.shows(
-                role, as_parts=True
-            ):
+            as_text, as_parts = (self._dialect.shows(role, as_parts=form) for form in (False, True))
+            if as_text is False and not as_parts:
                 yield f"{role} messages"
         yield from (f"messages[*].{name}" for item in messages for name in item.value if name not in words)
 
-    def _generated(self, reply: Item, variables: Item, cut_short: bool) -> str:
+    def generated(self, reply: Item, variables: Item, cut_short: bool) -> str:
         """The text that the model wrote, markup included, judged by how the template shows a last turn."""
         stop, rest = self._dialect.ending
         if variables.value.get("continue_final_message"):
@@ -89,6 +87,7 @@ class ChatTemplate:
         opening = self._opening(variables)
         whole = self._after_question([self._adapted(reply)], variables, prompt=False)
         start = len(opening if whole.startswith(opening) else os.path.commonprefix([opening, whole]))  # noqa: RUF071
+        # The two may part inside a tag, which is one token.
         if start < len(opening) and whole.rfind("<", 0, start) > whole.rfind(">", 0, start):
             start = whole.rfind("<", 0, start)
         text = whole[start:].removesuffix(rest) if opening and whole else text_of(reply.value) + stop

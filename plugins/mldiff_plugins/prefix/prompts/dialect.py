@@ -39,7 +39,8 @@ class Dialect:
             message["content"] = self._content(given)
         elif "tool_calls" not in given:
             message["content"] = ""
-        return message
+        # Most messages need no change, and then need no copy.
+        return given if message == given else message
 
     @functools.cached_property
     def ending(self) -> tuple[str, str]:

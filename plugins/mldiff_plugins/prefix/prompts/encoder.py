@@ -1,7 +1,8 @@
 """The tokens of each request: its prompt, and the reply that was generated after it."""
 
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from mldiff import Context, InputError
@@ -26,7 +27,7 @@ class Encoder:
     def __init__(self, options: PrefixOptions, context: Context) -> None:
         self._options = options
         self._context = context
-        self._known_replies: dict[tuple[str, str], bytes] = {}
+        self._known_replies: dict[Hashable, bytes] = {}
         self.media_numbers: dict[bytes, int] = {}
         given = options.tokenizer
         self.tokenizer = None if given is None else Engine.of(context.load(given, TOKENIZER))
@@ -61,15 +62,8 @@ class Encoder:
         return SegmentEncoder(self.tokenizer, self.templates["default"].sample)
 
     def _batch(self, requests: Sequence[Request]) -> Iterator[Tokens]:
-        texts = {request: self._texts(request) for request in requests if _has_text(request)}
-        prompts = self._prompts({request: prompt for request, (prompt, _) in texts.items()})
-        replies = self._replies(
-            {
-                request: (prompt[-_LEAD_CHARACTERS:], reply)
-                for request, (prompt, reply) in texts.items()
-                if reply
-            }
-        )
+        texts = {request: self._prompt_text(request) for request in requests if _has_text(request)}
+        prompts, replies = self._prompts(texts), self._replies(texts)
         for request in requests:
             prompt, response = request.prompt, request.response
             if isinstance(prompt, Blocks):
@@ -81,21 +75,20 @@ class Encoder:
             length, reply = sum(map(len, segments)) // WIDTH, response.ids or replies.get(request, b"")
             yield Tokens(request.model, request.salt, segments, length, reply, unfed)
 
-    def _texts(self, request: Request) -> tuple[str, str]:
-        """The prompt and the reply."""
-        prompt, response = request.prompt, request.response
-        try:
+    def _prompt_text(self, request: Request) -> str:
+        with _blaming(request):
             if self.tokenizer is None:
                 raise BadRecordError("is text, so name the model's tokenizer with --tokenizer")
-            if not isinstance(prompt, Chat):
-                return prompt if isinstance(prompt, str) else "", response.text
-            template = self.template(prompt)
-            reply = response.message and template.generated(
-                response.message, prompt.variables, response.cut_short
-            )
-            return template.render(prompt), reply or ""
-        except BadRecordError as error:
-            raise InputError(f"{request.origin}: line {request.line}: {error}") from error
+            if isinstance(request.prompt, Chat):
+                return self.template(request.prompt).render(request.prompt)
+        return request.prompt if isinstance(request.prompt, str) else ""
+
+    def _reply_text(self, request: Request) -> str:
+        chat, response = request.prompt, request.response
+        if not (isinstance(chat, Chat) and response.message):
+            return response.text
+        with _blaming(request):
+            return self.template(chat).generated(response.message, chat.variables, response.cut_short)
 
     def _prompts(self, texts: dict[Request, str]) -> dict[Request, tuple[bytes, ...]]:
         chats = {request: text for request, text in texts.items() if isinstance(request.prompt, Chat)}
@@ -105,18 +98,32 @@ class Encoder:
         rows += [(row,) for row in self._packed(list(plain.values()), special_tokens=True)]
         return dict(zip([*chats, *plain], rows, strict=True))
 
-    def _replies(self, texts: dict[Request, tuple[str, str]]) -> dict[Request, bytes]:
+    def _replies(self, prompts: dict[Request, str]) -> dict[Request, bytes]:
         """Each reply is encoded behind the end of its prompt, so as not to pass for the start of a text."""
         known = self._known_replies
-        new = [pair for pair in dict.fromkeys(texts.values()) if pair not in known]
-        leads, joined = self._packed([lead for lead, _ in new]), self._packed(list(map("".join, new)))
-        for pair, lead, both in zip(new, leads, joined, strict=True):
+        keys = {
+            request: (text[-_LEAD_CHARACTERS:], request.response, getattr(request.prompt, "variables", None))
+            for request, text in prompts.items()
+            if request.response.message or request.response.text
+        }
+        new = {key: self._reply_text(request) for request, key in keys.items() if key not in known}
+        leads = self._packed([key[0] for key in new])
+        joined = self._packed([key[0] + reply for key, reply in new.items()])
+        for key, lead, both in zip(new, leads, joined, strict=True):
             # A model cannot merge its first token into the prompt's last, though an encoder may.
-            known[pair] = both[len(lead) :] if both.startswith(lead) else self._packed([pair[1]])[0]
-        return {request: known[pair] for request, pair in texts.items()}
+            known[key] = both[len(lead) :] if both.startswith(lead) else self._packed([new[key]])[0]
+        return {request: known[key] for request, key in keys.items()}
 
     def _packed(self, texts: Sequence[str], *, special_tokens: bool = False) -> list[bytes]:
         return encode_packed(self.tokenizer, texts, special_tokens=special_tokens) if self.tokenizer else []
+
+
+@contextlib.contextmanager
+def _blaming(request: Request) -> Iterator[None]:
+    try:
+        yield
+    except BadRecordError as error:
+        raise InputError(f"{request.origin}: line {request.line}: {error}") from error
 
 
 def _has_text(request: Request) -> bool:

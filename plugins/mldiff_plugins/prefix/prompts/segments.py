@@ -10,7 +10,7 @@ from mldiff_plugins.prefix.prompts.cuts import LINE_START, can_cut_lines, find_s
 from mldiff_plugins.prefix.prompts.dialect import MEDIA
 from mldiff_plugins.prefix.tokens import WIDTH, pack
 
-_REMEMBERED_CHARACTERS = 1 << 24
+_REMEMBERED_CHARACTERS = 1 << 23
 # A segment this long, such as a system prompt with tools, is worth looking up line by line.
 _LONG_SEGMENT = 1 << 10
 
