@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import itertools
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -17,6 +18,7 @@ MAX_LINE_CHARACTERS = 1 << 26
 _BLOCK_BYTES = 1 << 18
 _HEAD_BYTES = 1 << 13
 _GZIP_MAGIC = b"\x1f\x8b"
+_JSON_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
 
 
 class Stream:
@@ -142,11 +144,18 @@ def json_lines(source: Source, record: Any = Any) -> Iterator[tuple[int, Any]]:
             continue
         try:
             value = decode(line)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{source.name}: line {number}: {error}") from error
-        except RecursionError as error:
-            raise InputError(f"{source.name}: line {number}: the JSON is nested too deeply") from error
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"{source.name}: line {number}: {json_fault(line, error)}") from error
         yield number, value
+
+
+def json_fault(line: str, error: Exception) -> str:
+    """Why a line could not be decoded, as a clause for a message."""
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    # msgspec may take half a surrogate pair for data that was cut short.
+    halves = (escape[1] for escape in _JSON_ESCAPE.finditer(line) if escape[1])
+    return f"{half} is a lone surrogate, which is not text" if (half := next(halves, "")) else str(error)
 
 
 def not_text(name: str, encoding: str, offset: int) -> InputError:

@@ -63,7 +63,7 @@ def write(path, text, encoding="utf-8"):
         ("c.JSONL", "\ufeff\n" + as_json_lines("body").replace("}\n", "}\r\n\r\n"), {"field": "body"}),
         ("c.txt", as_json_lines("body"), {"field": "body"}),
         ("c.csv", as_csv(), {}),
-        ("c.csv", "\ufeffMy export\n\n" + as_csv(" Body", delimiter=";") + ";\n\n", {"field": "body"}),
+        ("c.csv", "\ufeffMy export\n\n" + as_csv(" Body", delimiter=";") + ";\n \n\n", {"field": "body"}),
         ("c.csv", as_csv(lineterminator="\r", quoting=csv.QUOTE_ALL), {}),
         ("c.tsv", as_csv(delimiter="\t"), {}),
     ],
@@ -71,6 +71,10 @@ def write(path, text, encoding="utf-8"):
 )
 def test_records(tmp_path, name, content, options, suffix):
     assert read(write(tmp_path / (name + suffix), content), **options) == TEXTS
+
+
+def test_one_column_of_tsv_may_hold_commas(tmp_path):
+    assert read(write(tmp_path / "c.tsv", "text\nb, c\n")) == ["b, c"]
 
 
 def test_parquet(tmp_path):
@@ -171,7 +175,7 @@ GOOD_LINES = b'{"text": "%b"}\n' % (b"x" * 1000) * 1500
         ("c.jsonl", GOOD_LINES + b'{"text": ', "line 1501: "),
         ("c.jsonl.gz", GOOD_LINES + b'\n{"text": 3}', "line 1502: .*type int"),
         ("c.jsonl", b'{"body": "a"}', "line 1: there is no field 'text'; .*--field.*'body'"),
-        ("c.jsonl", b'{"text": "\\ud800"}', "line 1: "),
+        ("c.jsonl", b'{"text": "\\ud800"}', "line 1: .*lone surrogate"),
         ("c.jsonl", b'{"a":' + b"[" * 100_000, "line 1: .*nested too deeply"),
         ("c.csv", b"n;body\n1;a\n", "no field 'text'.*'n', 'body'"),
         ("c.csv", b"n,text\n1,a\n2,b,c\n", "line 3: the row has 3 cells"),

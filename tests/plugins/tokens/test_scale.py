@@ -4,6 +4,7 @@ import contextlib
 import json
 import multiprocessing
 import os
+import pickle
 import pty
 import signal
 import socket
@@ -16,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 import mldiff
+from mldiff_plugins.tokens import scale
 from mldiff_plugins.tokens.example import write_example
 from tests.plugins.tokens.toy import Toy, side_of, tokens
 from tests.support import needs
@@ -52,14 +54,24 @@ def test_workers_of_the_command_line(job):
     assert from_command_line(job, "--workers", 3) == job[-1]
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: ThreadPoolExecutor(3),
-        lambda: ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=3),
-    ],
-    ids=["threads", "a process that is replaced"],
-)
+class Forgetful(ThreadPoolExecutor):
+    """Each call goes to a worker that has seen no other, as after a restart."""
+
+    def submit(self, *call):
+        scale._received.clear()
+        future = super().submit(*pickle.loads(pickle.dumps(call)))
+        future.result()
+        return future
+
+
+EXECUTORS = {
+    "threads": lambda: ThreadPoolExecutor(3),
+    "a process": lambda: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")),
+    "new workers": Forgetful,
+}
+
+
+@pytest.mark.parametrize("make", EXECUTORS.values(), ids=EXECUTORS)
 def test_an_executor(job, make):
     a, b, corpus, expected = job
     with make() as executor:
@@ -165,7 +177,7 @@ def test_killing_a_dask_worker_in_mid_run_loses_nothing(job, cluster, tmp_path):
 
 def test_an_unreachable_scheduler_is_a_clear_error(job, monkeypatch):
     needs.module("distributed")
-    monkeypatch.setattr("mldiff_plugins.tokens.scale._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(scale, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as closed:
         # Bound and never listening: the port is ours, and refuses connections.
         closed.bind(("127.0.0.1", 0))

@@ -11,7 +11,15 @@ import attrs
 import msgspec
 
 from mldiff import InputError, Source
-from mldiff.toolkit.lines import MAX_LINE_CHARACTERS, Stream, head_text, is_plain_utf8, not_text, open_utf8
+from mldiff.toolkit.lines import (
+    MAX_LINE_CHARACTERS,
+    Stream,
+    head_text,
+    is_plain_utf8,
+    json_fault,
+    not_text,
+    open_utf8,
+)
 from mldiff_plugins.tokens.corpora.shards import SHARD_BYTES, Documents, Part
 from mldiff_plugins.tokens.corpora.tables import DEFAULT_FIELD, CsvFile, text_of
 
@@ -177,6 +185,7 @@ def _field_values(field: str, lines: Lines, data: bytes) -> list[str]:
         try:
             texts.append(text_of(decode(line), field))
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
-            cause = "the JSON is nested too deeply" if isinstance(error, RecursionError) else error
-            raise InputError(f"{lines.name}: line {lines.line_number(index)}: {cause}") from error
+            raise InputError(
+                f"{lines.name}: line {lines.line_number(index)}: {json_fault(line, error)}"
+            ) from error
     return texts

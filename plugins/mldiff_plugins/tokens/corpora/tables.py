@@ -59,7 +59,7 @@ class CsvFile:
         rows = csv.reader(itertools.chain(head[skipped:], lines), delimiter=delimiter, strict=True)
         try:
             for cells in rows:
-                if not any(cells):
+                if not any(cells) or (len(cells) < width and "".join(cells).isspace()):
                     continue
                 if len(cells) <= column or any(cells[width:]):
                     raise csv.Error(f"the row has {len(cells)} cells, and the header {width}")
@@ -69,10 +69,14 @@ class CsvFile:
 
     def _header(self, head: list[str], field: str) -> tuple[int, str, int, int]:
         """The header's line number and delimiter, the field's column, and the number of columns."""
+        # A header of one column shows no delimiter, so the likelier one comes first.
+        delimiters = sorted(
+            _DELIMITERS, key=lambda mark: mark != "\t" or ".tsv" not in self.source.name.lower()
+        )
         readings = [
             (number, delimiter, [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])])
             for number, line in enumerate(head, 1)
-            for delimiter in _DELIMITERS
+            for delimiter in delimiters
         ]
         for (number, delimiter, names), fold in itertools.product(readings, (str.strip, str.casefold)):
             folded = [fold(name) for name in names]

@@ -8,33 +8,22 @@ from mldiff_plugins.tokens.survey import Survey
 
 
 def findings_of(pair: Pair, survey: Survey, description: str) -> Findings:
+    found = causes.section(pair, survey.evidence)
     regions = Section("regions", "Regions", survey.rows.changes, note=_rule(pair))
     others = [_whitespace(pair, survey.counts["trimmed"]), vocabulary.section(pair)]
     tables = list(survey.tally.tables(survey.rows)) if survey.tally else []
-    return Findings(
-        _headline(pair, survey, description, others),
-        survey.metrics,
-        [
-            causes.section(pair, survey.evidence),
-            regions,
-            *others,
-            Section("figures", "Figures", decides=False, figures=tables),
-        ],
-    )
-
-
-def _headline(pair: Pair, survey: Survey, description: str, others: list[Section]) -> str:
-    counts = survey.counts
-    documents = count(counts["documents"], "document")
-    if counts["diff_count"]:
-        regions, rate = count(counts["diff_count"], "region"), format_percent(survey.metrics["match_rate"])
-        if description:
-            return f"The {pair.by} differ in {regions}, and {rate} of the bytes match, on {description}."
-        among = f"{counts['documents_differing']:,} of {documents}"
-        return f"The {pair.by} differ in {regions}, in {among}, and {rate} of the bytes match."
-    agreement = f"The {pair.by} agree on {description or documents}"
-    elsewhere = " and ".join(section.id for section in others if section.decides and section.total)
-    return f"{agreement}, but the sides differ in {elsewhere}." if elsewhere else f"{agreement}."
+    subject = description or count(survey.counts["documents"], "document")
+    if regions.total:
+        rate = format_percent(survey.metrics["match_rate"])
+        extent = f"{count(regions.total, 'region')}, with {count(found.total, 'cause')}"
+        headline = f"The {pair.by} differ in {extent}; {rate} of the bytes of {subject} match."
+    else:
+        elsewhere = " and ".join(section.id for section in others if section.decides and section.total)
+        headline = (
+            f"The {pair.by} agree on {subject}{elsewhere and f', but the sides differ in {elsewhere}'}."
+        )
+    figures = Section("figures", "Figures", decides=False, figures=tables)
+    return Findings(headline, survey.metrics, [found, regions, *others, figures])
 
 
 def _rule(pair: Pair) -> str:
