@@ -74,10 +74,6 @@ class DataFolder:
             self.files[location] = self._find(location)
         return self.files[location]
 
-    def is_near(self, path: Path) -> bool:
-        """Whether a real path is where onnxruntime, too, allows external data."""
-        return any(path.is_relative_to(root) for root in self._roots)
-
     def _find(self, location: str) -> DataFile:
         name = f"{self._model_name}: external data {location!r}"
         # Windows' rules see both kinds of separator, and drives.
@@ -87,7 +83,8 @@ class DataFolder:
         if not spelt.parts or "\0" in location:
             raise InputError(f"{name}: is not a file name")
         path = Path(os.path.realpath(self._fetch(location)))
-        if not (self.is_near(path) or (self._hub_cache and _hub_cache(path) == self._hub_cache)):
+        is_blob = self._hub_cache is not None and _hub_cache(path) == self._hub_cache
+        if not is_blob and not any(path.is_relative_to(root) for root in self._roots):
             raise InputError(f"{name}: is a link to a file outside the model's folder")
         try:
             return DataFile.at(path, name)

@@ -1,12 +1,13 @@
 """Turning a file, Hub name or live object into a `Model`."""
 
 import io
+import itertools
 import posixpath
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import attrs
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, parser
 
@@ -14,7 +15,7 @@ from mldiff import Context, InputError, Source
 from mldiff_plugins.onnx.storage.claims import LOADER, is_text_syntax
 from mldiff_plugins.onnx.storage.files import DataFile, DataFolder, MemoryFile
 from mldiff_plugins.onnx.storage.model import Model, tensor_protos
-from mldiff_plugins.onnx.storage.scan import LARGE_BYTES, leave_note, read_structure
+from mldiff_plugins.onnx.storage.scan import LARGE_BYTES, MAX_NESTING, leave_note, read_structure
 
 
 def load_model(source: Source, context: Context | None = None) -> Model:
@@ -61,21 +62,30 @@ def _from_file(source: Source, fetch: Callable[[str], Path] | None = None) -> Mo
         raise InputError.from_os_error(error, source.name) from error
     except DecodeError as error:
         raise _not_a_model(source, error) from error
-    model = _checked(source, structure, file=file, folder=folder)
-    runtime_can_open = all(folder.is_near(data.path) for data in folder.files.values())
-    return attrs.evolve(model, path=source.path) if runtime_can_open else model
+    return _checked(source, structure, file=file, folder=folder)
 
 
 def _parse_text(source: Source) -> ModelProto:
     from mldiff.toolkit.lines import read_text
 
+    text = read_text(source)
+    # Older versions of onnx stop at a NUL, recurse without a limit, and let C++'s errors through.
+    if "\0" in text:
+        raise _not_text_syntax(source, "it holds a NUL character")
+    steps = (1 if bracket in "({" else -1 for bracket in re.findall(r"[(){}]", text))
+    if max(itertools.accumulate(steps), default=0) > MAX_NESTING:
+        raise _not_text_syntax(source, f"it is nested more than {MAX_NESTING} deep")
     try:
-        return parser.parse_model(read_text(source))
-    except parser.ParseError as error:
+        return parser.parse_model(text)
+    except (parser.ParseError, ValueError, IndexError, RuntimeError) as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         # The context is the whole line, which may hold a whole tensor.
         lines = [line.strip() for line in reason.splitlines() if not line.startswith("Error context")]
-        raise InputError(f"{source.name}: is not valid ONNX text: {' '.join(lines)[:300]}") from error
+        raise _not_text_syntax(source, " ".join(lines)[:300]) from error
+
+
+def _not_text_syntax(source: Source, reason: str) -> InputError:
+    return InputError(f"{source.name}: is not valid ONNX text: {reason}")
 
 
 def _from_object(source: Source) -> Model:

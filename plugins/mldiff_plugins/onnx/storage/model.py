@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -34,13 +33,12 @@ class _BadTensorError(Exception):
 class Model:
     """A loaded model. Never change `proto`, and read its tensors only through `tensor`.
 
-    `path` is a binary file that a runtime can open, if there is one. `keep` is any object that must
+    `file` holds its large inline values, and `folder` its external ones. `keep` is any object that must
     live as long as the model, such as the temporary folder that it is in.
     """
 
     source: Source
     proto: ModelProto = attrs.field(repr=False)
-    path: Path | None = None
     file: DataFile | MemoryFile | None = None
     folder: DataFolder | None = None
     keep: object = None

@@ -106,7 +106,6 @@ def test_blobs_that_the_hub_cache_shares_between_repositories(shared, hub_cache)
         (repository / "blobs" / name).rename(store)
         (repository / "blobs" / name).symlink_to(f"../../blobs/{name}/{store.name}")
     assert np.array_equal(first_tensor(hub_cache / "onnx/model.onnx").array(), VALUES)
-    assert load(hub_cache / "onnx/model.onnx").path is None  # onnxruntime would refuse it.
 
 
 def test_a_link_to_something_else_in_the_hub_cache_is_refused(hub_cache):
