@@ -117,7 +117,9 @@ class Cutter:
         made = {name for position in nodes for name in self.makes[position]}
         return list({name: None for position in nodes for name in self.reads[position] if name not in made})
 
-    def cut(self, nodes: Sequence[int], inputs: Iterable[ValueInfoProto], outputs: Iterable[ValueInfoProto]) -> ModelProto:
+    def cut(
+        self, nodes: Sequence[int], inputs: Iterable[ValueInfoProto], outputs: Iterable[ValueInfoProto]
+    ) -> ModelProto:
         """A model of copies of `nodes`, with the initializers that they read and that are not `inputs`."""
         piece = _model_like(self.model)
         piece.graph.node.extend(self.nodes[position] for position in nodes)

@@ -18,6 +18,7 @@ from mldiff_plugins.onnx.run.outputs import Output, compare_outputs
 from mldiff_plugins.onnx.run.pair import NotRunError, Pair, Reference
 from mldiff_plugins.onnx.run.report.divergence import divergence_section, empty_divergence, with_reproducer
 from mldiff_plugins.onnx.run.report.headline import headline
+from mldiff_plugins.onnx.run.report.interface import split_structure
 from mldiff_plugins.onnx.run.report.outputs import output_metrics, outputs_section, unchecked_problems
 from mldiff_plugins.onnx.run.reproducer import deliver, draft_reproducer
 from mldiff_plugins.onnx.run.runtime import RunError
@@ -32,9 +33,9 @@ def judge_behaviour(
     structure: Findings, a: Model, b: Model, matching: Matching, options: Options, context: Context
 ) -> Findings:
     """Only the interface and the outputs decide, unless `--strict` keeps the structure deciding too."""
-    interface, rest = _split(structure.sections, strict=options.strict)
     with tempfile.TemporaryDirectory(prefix="mldiff-", ignore_cleanup_errors=True) as scratch:
         pair = Pair(a, b, options, Path(scratch).resolve())
+        interface, rest = split_structure(structure.sections, pair)
         try:
             reference, outputs = _run_both(pair, context)
         except (NotRunError, NoValidInputsError) as error:
@@ -59,20 +60,6 @@ def judge_behaviour(
         else [interface, deciding, *rest, divergence],
         problems + (list(structure.problems) if options.strict else []),
     )
-
-
-def _split(sections: Sequence[Section], *, strict: bool) -> tuple[Section, list[Section]]:
-    interface = next(section for section in sections if section.id == "interface")
-    rest = [section for section in sections if section is not interface]
-    if strict:
-        return interface, rest
-    rest = [attrs.evolve(section, decides=False) for section in rest]
-    # An initializer that is listed as an input too need not be fed, and optimisers take them off the list.
-    optional = [row for row in interface.changes if row.kind == "default"]
-    required = [row for row in interface.changes if row.kind != "default"]
-    if optional:
-        rest.append(Section("optional_inputs", "Inputs that have a default", optional, decides=False))
-    return attrs.evolve(interface, changes=required, total=len(required)), rest
 
 
 def _run_both(pair: Pair, context: Context) -> tuple[Reference, list[Output]]:
@@ -104,7 +91,8 @@ def _divergence(
     """The verdict is known by now, so a failure here loses only the explanation."""
     folder = pair.options.extract
 
-    if not outputs or (matching.proved and pair.a.runtime.provider == pair.b.runtime.provider):
+    is_repeat = matching.proved and pair.a.runtime.provider == pair.b.runtime.provider
+    if not outputs or (is_repeat and not any(output.gap.kind for output in outputs)):
         return attrs.evolve(empty_divergence(), note="Nothing was extracted." if folder else "")
 
     def explain() -> tuple[Section, Path | None]:

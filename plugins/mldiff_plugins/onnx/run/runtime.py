@@ -70,7 +70,7 @@ class Runtime:
         settings = ort.SessionOptions()
         settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.log_severity_level = _FATAL_ONLY
-        # Each session runs a few times at most. So weights stay mapped, and tensors are freed after use.
+        # Most sessions run once. So weights stay mapped, and tensors are freed after use.
         settings.enable_cpu_mem_arena = False
         settings.enable_mem_pattern = False
         settings.execution_order = ort.ExecutionOrder.PRIORITY_BASED

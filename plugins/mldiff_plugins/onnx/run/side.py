@@ -1,7 +1,7 @@
 """One of the two models, ready to be run whole or in part."""
 
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ class Side:
         self.runtime = Runtime(folder, provider, timeout)
         self.cutter = Cutter(self.proto)
         self.inputs = {value.name: value for value in self.proto.graph.input}
-        self.outputs = [value.name for value in self.proto.graph.output]
+        self.outputs = {value.name: value for value in self.proto.graph.output}
         # The nodes that lead to an output, in the file's own order if that is topological.
         live = sorted(self.cutter.upstream(self.outputs))
         self.order = self.cutter.upstream(name for position in live for name in self.cutter.makes[position])
@@ -56,7 +56,10 @@ class Side:
 
     def open(self) -> Session:
         """The whole model, with no node or output added."""
-        return self.runtime.open(self.proto)
+        settings = self.runtime.settings()
+        # This session runs several times, so it gains from keeping its memory.
+        settings.enable_cpu_mem_arena = True
+        return self.runtime.open(self.proto, settings)
 
     @functools.cached_property
     def element_types(self) -> dict[str, str]:
@@ -65,8 +68,9 @@ class Side:
         types = self.runtime.open(self._probe([], wanted)).output_types
         return {name: spelt[7:-1] for name, spelt in types.items() if spelt.startswith("tensor(")}
 
-    def byte_sizes(self, names: Sequence[str], feeds: Mapping[str, Any]) -> dict[str, int]:
+    def byte_sizes(self, feeds: Mapping[str, Any]) -> dict[str, int]:
         """How large each tensor is on these inputs, found by a run that keeps none of them."""
+        names = self.element_types
         readers = [helper.make_node("Shape", [name], [name + _OWN]) for name in names]
         shapes = self.runtime.open(self._probe(readers, [name + _OWN for name in names])).run(feeds)
         return {

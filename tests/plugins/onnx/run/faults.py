@@ -62,7 +62,7 @@ def merged_slices():
     """x[2:9][1:5] is x[3:7], but the merger keeps the second Slice's bounds."""
     signature = "slices (float[10, 4] x) => (float[4, 4] y)"
     bounds = {f"at{n}": np.array([n]) for n in (1, 2, 5, 9)}
-    a = f"{signature} {{ e = Exp(x) wide = Slice(e, at2, at9) narrow = Slice(wide, at1, at5) y = Neg(narrow) }}"
+    a = f"{signature} {{ e = Exp(x) s = Slice(e, at2, at9) narrow = Slice(s, at1, at5) y = Neg(narrow) }}"
     b = f"{signature} {{ e = Exp(x) narrow = Slice(e, at1, at5) y = Neg(narrow) }}"
     return model(a, **bounds), model(b, at1=bounds["at1"], at5=bounds["at5"]), "narrow"
 

@@ -29,7 +29,8 @@ def test_the_created_error_is_that_of_the_node_alone():
 
 def test_faults_that_need_different_inputs_are_both_named():
     text = """g (float[256] x) => (float[256] y) <float top = {{{}}}, float epsilon = {{{}}}> {{
-        clipped = Min(x, top) size = Abs(x) padded = Add(size, epsilon) ratio = Div(clipped, padded) y = Neg(ratio) }}"""
+        clipped = Min(x, top) size = Abs(x) padded = Add(size, epsilon)
+        ratio = Div(clipped, padded) y = Neg(ratio) }}"""
     report = run(model(text.format(6.0, 1e-9)), model(text.format(7.0, 0.00001)))
     assert culprits(report) == ["clipped", "padded"]
 
@@ -60,6 +61,29 @@ def test_a_wrong_match_of_another_shape_is_no_culprit(monkeypatch):
     assert culprits(run(a, edit_weight(b, "w", np.negative))) == ["m"]
 
 
+def test_a_fault_in_a_wrong_match_is_named_once(monkeypatch):
+    """A folded bias makes B's MatMul A's Add, and the fault keeps that mismatch from healing."""
+    monkeypatch.setattr(Matching, "tensor_pairs", lambda _: [(name, name) for name in ("m", "t", "y")])
+    head = "g (float[n, 16] x) => (float[n, 16] y)"
+    a = model(head + "{ m = MatMul(x, w) s = Add(m, k) t = Tanh(s) y = Neg(t) }", w=(16, 16), k=16)
+    b = model(head + "{ m = Gemm(x, w, k) t = Tanh(m) y = Neg(t) }", w=(16, 16), k=16)
+    assert culprits(run(a, edit_weight(b, "w", nudged(0.05)))) == ["s"]
+
+
+def test_neighbouring_faults_are_both_named():
+    text = "g (float[n, 16] x) => (float[n, 16] y) {{ m = MatMul(x, w) t = {}(m) y = Neg(t) }}"
+    a, b = model(text.format("Tanh"), w=(16, 16)), model(text.format("Sigmoid"), w=(16, 16))
+    assert culprits(run(a, edit_weight(b, "w", np.transpose))) == ["m", "t"]
+
+
+def test_values_narrow_what_the_matcher_leaves_wide(monkeypatch):
+    monkeypatch.setattr(Matching, "tensor_pairs", lambda _: [])
+    a = chain(6)
+    b = edit_weight(edit_weight(a, "w1", nudged(0.05)), "w4", nudged(0.05))
+    rows = run(a, editing.scramble(b)).section("divergence").changes
+    assert [row.data["nodes_a"] for row in rows] == [["m1"], ["m4"]]
+
+
 def test_an_error_that_dies_away_is_listed_under_same_and_is_no_culprit():
     text = """g (float[n, 16] x) => (float[n, 16] y) <float shift = {{{}}}> {{
         m = MatMul(x, w) shifted = Add(m, shift) y = Softmax(shifted) }}"""
@@ -69,6 +93,17 @@ def test_an_error_that_dies_away_is_listed_under_same_and_is_no_culprit():
     broken = run(a, edit_weight(b, "w", np.negative))
     assert culprits(broken) == ["m"]
     assert broken.section("divergence").figures[-1].rows[0][0] == "shifted"
+
+
+@pytest.mark.parametrize("fill", [-1e4, -3.4e38])
+def test_a_mask_hides_no_fault(fill):
+    text = (
+        "g (float[n, 16] x) => (float[n, 16] y) {{ m = MatMul(x, w) masked = Add(m, mask) y = {}(masked) }}"
+    )
+    weights = {"w": (16, 16), "mask": np.float32([0] * 12 + [fill] * 4)}
+    attention, logits = (model(text.format(last), **weights) for last in ("Softmax", "Identity"))
+    assert culprits(run(attention, edit_weight(attention, "w", nudged(0.001)))) == ["m"]
+    assert "set --atol" in run(logits, edit_weight(logits, "w", nudged(0.001))).problems[0].message
 
 
 def test_the_chart_shows_where_the_error_starts():
@@ -89,7 +124,8 @@ def test_a_fault_in_a_branch_is_laid_to_its_if():
 
 
 def test_a_fault_after_a_random_node_is_still_listed():
-    text = "g (float[n, 16] x) => (float[n, 16] y) { r = RandomNormalLike(x) s = Add(x, r) m = MatMul(s, w) y = Tanh(m) }"
+    text = """g (float[n, 16] x) => (float[n, 16] y) {
+        r = RandomNormalLike(x) s = Add(x, r) m = MatMul(s, w) y = Tanh(m) }"""
     a = model(text, w=(16, 16))
     report = run(a, edit_weight(a, "w", np.negative))
     assert (report.verdict, culprits(report)) == ("inconclusive", ["m"])

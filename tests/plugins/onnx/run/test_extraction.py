@@ -64,7 +64,8 @@ def test_a_cut_is_a_valid_model_that_computes_the_same_values():
 
 def test_what_a_subgraph_captures_counts_as_used():
     whole = model("""g (float[2] x, bool c) => (float[2] y) { k = Constant<value = float {2}>() e = Mul(x, k)
-        y = If(c) <then_branch = t () => (float[2] p) { p = Neg(e) }, else_branch = f () => (float[2] q) { q = Abs(x) }> }""")
+        y = If(c) <then_branch = t () => (float[2] p) { p = Neg(e) },
+                   else_branch = f () => (float[2] q) { q = Abs(x) }> }""")
     first, second = extract_subgraph(whole, ["e"]).graph, extract_subgraph(whole, ["y"]).graph
     assert [value.name for value in (*first.input, *first.output)] == ["x", "e"]
     assert sorted(value.name for value in second.input) == ["c", "e", "x"]

@@ -65,8 +65,10 @@ def test_a_bad_shape_is_refused(shape, message):
 
 
 def test_indices_cover_what_they_index_and_no_more(fed):
-    text = """g (int64[n] ids, int32[n] kinds, float[5, 3] data, int64[n] columns) => (float[?, ?] y, float[5, n] z) {
-        wide = Cast<to = 7>(kinds) same = Identity(wide) w = Gather(words, ids) t = Gather(types, same) y = Add(w, t)
+    text = """g (int64[n] ids, int32[n] kinds, float[5, 3] data, int64[n] columns)
+        => (float[?, ?] y, float[5, n] z) {
+        wide = Cast<to = 7>(kinds) same = Identity(wide)
+        w = Gather(words, ids) t = Gather(types, same) y = Add(w, t)
         e = Exp(data) z = Gather<axis = 1>(e, columns) }"""
     samples = fed(model(text, words=(7, 4), types=(2, 4)), shape={"n": 99})
     for name, limit in {"ids": 7, "kinds": 2, "columns": 3}.items():
@@ -74,11 +76,14 @@ def test_indices_cover_what_they_index_and_no_more(fed):
 
 
 def test_a_decoders_cache_agrees_with_its_mask(fed):
-    text = """decoder (int64[batch, new] input_ids, float[batch, total] attention_mask, int64[batch, new] position_ids,
-                       float[batch, 2, ?, 4] "past_key_values.0.key", float[batch, 2, ?, 4] "past_key_values.0.value")
+    text = """decoder (int64[batch, new] input_ids, float[batch, total] attention_mask,
+        int64[batch, new] position_ids,
+        float[batch, 2, ?, 4] "past_key_values.0.key", float[batch, 2, ?, 4] "past_key_values.0.value")
         => (float[batch, 2, ?, ?] logits) {
-        w = Gather(words, input_ids) p = Gather(places, position_ids) e = Add(w, p) h = Transpose<perm = [0, 2, 1, 3]>(e)
-        keys = Concat<axis = 2>("past_key_values.0.key", h) values = Concat<axis = 2>("past_key_values.0.value", h)
+        w = Gather(words, input_ids) p = Gather(places, position_ids) e = Add(w, p)
+        h = Transpose<perm = [0, 2, 1, 3]>(e)
+        keys = Concat<axis = 2>("past_key_values.0.key", h)
+        values = Concat<axis = 2>("past_key_values.0.value", h)
         turned = Transpose<perm = [0, 1, 3, 2]>(keys) scores = MatMul(h, turned)
         mask = Unsqueeze(attention_mask, axes) masked = Mul(scores, mask) logits = MatMul(masked, values) }"""
     samples = fed(model(text, words=(50, 2, 4), places=(64, 2, 4), axes=np.array([1, 2])))

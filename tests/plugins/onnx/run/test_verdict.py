@@ -49,7 +49,8 @@ def test_the_tolerance(b, options, verdict):
 
 
 def test_sixteen_bits_loosen_only_the_outputs_that_they_feed():
-    text = "g (float[n] x) => (float[n] y, float[n] z) { h = Cast<to = 10>(x) f = Cast<to = 1>(h) y = Mul(f, k) z = Mul(x, k) }"
+    text = """g (float[n] x) => (float[n] y, float[n] z) {
+        h = Cast<to = 10>(x) f = Cast<to = 1>(h) y = Mul(f, k) z = Mul(x, k) }"""
     report = run(model(text, k=np.float32(1)), model(text, k=np.float32(1.001)))
     assert [row.where for row in report.section("outputs").changes] == ["z"]
 
@@ -117,7 +118,8 @@ def test_a_model_that_fails_is_inconclusive_with_the_reason_and_the_structure(b,
 def test_a_run_that_never_ends_is_given_up():
     endless = unary(
         """on = Constant<value = bool {1}>()
-        y = Loop("", on, x) <body = b (int64 i, bool c, float[n] v) => (bool d, float[n] w) { d = Identity(c) w = Neg(v) }>"""
+        y = Loop("", on, x) <body = b (int64 i, bool c, float[n] v) => (bool d, float[n] w) {
+            d = Identity(c) w = Neg(v) }>"""
     )
     assert "longer than --timeout 0.2" in run(unary("y = Neg(x)"), endless, timeout=0.2).problems[0].message
 
@@ -187,6 +189,12 @@ def test_each_level_of_the_optimiser(tmp_path, level, fused):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_an_output_that_only_declares_more_of_its_shape_is_the_same(tmp_path):
+    (path,) = saved(tmp_path, a=model("g (float[n, 4] x) => (float[?, ?] y) { y = Neg(x) }"))
+    assert run(path, f"ort:{path}").verdict == "same"
+    assert run(unary("y = Neg(x)", "float[3] y"), unary("y = Neg(x)", "float[4] y")).verdict == "different"
+
+
 def test_an_unknown_level_is_named(tmp_path):
     (path,) = saved(tmp_path, a=chain(1))
     with pytest.raises(mldiff.InputError, match="basic, extended, all"):
@@ -198,7 +206,7 @@ def test_a_model_over_two_gigabytes(tmp_path):
     rows, width = 2**20 + 1, 512
     with (tmp_path / "table.data").open("wb") as data:
         data.truncate(rows * width * 4)
-    text = f"g (int64[n] ids) => (float[n, {width}] y) {{ found = Gather(table, ids) s = Add(found, k) y = Tanh(s) }}"
+    text = "g (int64[n] ids) => (float[n, ?] y) { found = Gather(table, ids) s = Add(found, k) y = Tanh(s) }"
     a = model(text, k=width)
     table = a.graph.initializer.add(
         name="table", data_type=1, dims=[rows, width], data_location=onnx.TensorProto.EXTERNAL

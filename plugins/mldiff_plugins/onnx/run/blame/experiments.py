@@ -1,6 +1,7 @@
 """Runs of B in which some of its tensors are replaced by A's, each measured against A."""
 
 import contextlib
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mldiff_plugins.onnx.run.blame.activations import Activations, batches, record
 from mldiff_plugins.onnx.run.blame.joints import Joints
+from mldiff_plugins.onnx.run.blame.lookalikes import lookalikes, sketches
 from mldiff_plugins.onnx.run.inputs.slots import Sample
 from mldiff_plugins.onnx.run.masks import without_masks
 from mldiff_plugins.onnx.run.pair import Pair
@@ -22,59 +24,93 @@ _SHARES = 4
 
 
 class Experiments:
-    """On one sample. `free` holds the gap at each joint when B runs by itself, but for random ones."""
+    """On one sample, for the `joints` that it is made with or any part of them."""
 
     def __init__(self, pair: Pair, joints: Joints, sample: Sample) -> None:
         self._pair, self._twin = pair, joints.twin
         self._share = pair.options.memory * 2**20 // _SHARES
         self._feeds = pair.slots.feeds(pair.b, sample)
-        feeds_a, names_a = pair.slots.feeds(pair.a, sample), pair.a.in_order(joints.in_a)
-        sizes_a = pair.a.byte_sizes(names_a, feeds_a)
-        sizes_b = pair.b.byte_sizes(list(joints.twin), self._feeds)
-        self._sizes = {b: max(sizes_b[b], sizes_a[a]) for b, a in joints.twin.items()}
+        # By a piece's joint and parents, since most pieces stay as they are when some joints are dropped.
+        self._created: dict[tuple[str, ...], Gap | None] = {}
+        self._released: dict[tuple[str, ...], Gaps] = {}
+        self._feeds_a = pair.slots.feeds(pair.a, sample)
+        self._sizes_a, sizes_b = pair.a.byte_sizes(self._feeds_a), pair.b.byte_sizes(self._feeds)
+        self._sizes = sizes_b | {b: max(sizes_b[b], self._sizes_a[a]) for b, a in joints.twin.items()}
         self._truth = Activations(self._share, pair.scratch)
-        record(pair.a, batches(names_a, sizes_a, self._share), feeds_a, self._truth)
+        groups = batches(pair.a.in_order(joints.in_a), self._sizes_a, self._share)
+        record(pair.a, groups, self._feeds_a, self._truth)
         with self._recorded(joints.twin, self._feeds) as values:
             self._dtypes = {name: values.dtype(name) for name in values}
-            self.free = {name: self._gap(name, values[name]) for name in values if not self.is_random(name)}
+            self._free = {name: self._gap(name, values[name]) for name in values if not self._is_random(name)}
 
     def close(self) -> None:
         self._truth.close()
 
-    def is_random(self, name: str) -> bool:
+    def _is_random(self, name: str) -> bool:
         return self._pair.random_source(self._twin[name], name) is not None
+
+    def free(self, joints: Joints) -> Gaps:
+        """The gap at each joint when B runs by itself, but for those that are random."""
+        return {name: gap for name, gap in self._free.items() if name in joints.twin}
 
     def created(self, joints: Joints) -> Gaps:
         """The gap at each joint when its piece is fed A's values. Those that cannot be fed are left out."""
-        gaps = {name: self.free[name] for name in joints.twin if self._inherits_nothing(name, joints)}
+        pieces = {name: (name, *parents) for name, parents in joints.parents.items()}
         unfit = {name for name in joints.twin if not self._survives_cast(name)}
-        wanted = [
-            name
-            for name, parents in joints.parents.items()
-            if name not in gaps and unfit.isdisjoint(parents) and not self._draws(name, joints)
-        ]
+        wanted = []
+        for name, piece in pieces.items():
+            if piece not in self._created:
+                self._created[piece] = self._free[name] if self._inherits_nothing(name, joints) else None
+                if not self._created[piece] and unfit.isdisjoint(piece[1:]) and not self._draws(name, joints):
+                    wanted.append(name)
+        for name, value in self._fed(wanted, joints):
+            self._created[pieces[name]] = self._gap(name, value)
+        return {name: gap for name, piece in pieces.items() if (gap := self._created[piece])}
+
+    def _fed(self, names: Sequence[str], joints: Joints) -> Iterator[tuple[str, Array]]:
         given = _Borrowed(self, joints.twin, self._feeds)
-        pending = list(batches(wanted, self._sizes, self._share))
+        pending = list(batches(names, self._sizes, self._share))
         while pending:
             batch = pending.pop()
             try:
-                gaps |= {
-                    name: self._gap(name, value) for name, value in self._pair.b.compute(batch, given).items()
-                }
+                yield from self._pair.b.compute(batch, given).items()
             except RunError:
                 # Halve the batch until only the piece that fails is lost.
                 pending += [batch[: len(batch) // 2], batch[len(batch) // 2 :]] if len(batch) > 1 else []
-        return {name: gaps[name] for name in joints.twin if name in gaps}
 
-    def released(self, names: Sequence[str], joints: Joints) -> Gaps | None:
-        """The gaps when B computes these joints itself, and is fed A's values for all the others."""
+    def released(self, names: Sequence[str], joints: Joints) -> Gaps:
+        """The gaps when B computes these joints itself from A's values for the others; none if it fails."""
         own = set(names)
-        parents = (parent for name in names for parent in joints.parents[name] if parent not in own)
-        try:
-            with self._recorded(names, _Borrowed(self, dict.fromkeys(parents), self._feeds)) as values:
-                return {name: self._gap(name, values[name]) for name in names}
-        except RunError:
-            return None
+        fed = dict.fromkeys(parent for name in names for parent in joints.parents[name] if parent not in own)
+        if (trial := (*names, *fed)) not in self._released:
+            self._released[trial] = {}
+            with (
+                contextlib.suppress(RunError),
+                self._recorded(names, _Borrowed(self, fed, self._feeds)) as values,
+            ):
+                self._released[trial] = {name: self._gap(name, values[name]) for name in names}
+        return self._released[trial]
+
+    def inner_pairs(self, name: str, joints: Joints) -> dict[str, str]:
+        """Tensors inside a joint's two pieces that look alike when both are fed A's values."""
+        given_a = ChainMap[str, Any](self._truth, self._feeds_a)  # type: ignore[arg-type]
+        sides = (
+            (self._pair.a, joints.twin[name], joints.in_a, given_a, self._sizes_a),
+            (self._pair.b, name, joints.twin, _Borrowed(self, joints.twin, self._feeds), self._sizes),
+        )
+        found = []
+        for side, end, edges, given, sizes in sides:
+            made = (made for at in side.cutter.upstream([end], edges) for made in side.cutter.makes[at])
+            groups = batches(
+                [inner for inner in made if inner in sizes and inner not in edges], sizes, self._share
+            )
+            try:
+                found.append(
+                    sketches(item for group in groups for item in side.compute(group, given).items())
+                )
+            except RunError:
+                return {}
+        return lookalikes(*found)
 
     def borrow(self, name: str) -> Array:
         """A's value for a joint, in B's type."""
@@ -82,8 +118,8 @@ class Experiments:
             return self._truth[self._twin[name]].astype(self._dtypes[name], copy=False)
 
     def _inherits_nothing(self, name: str, joints: Joints) -> bool:
-        return all(near in self.free for near in (name, *joints.parents[name])) and all(
-            self.free[parent].is_exact for parent in joints.parents[name]
+        return all(near in self._free for near in (name, *joints.parents[name])) and all(
+            self._free[parent].is_exact for parent in joints.parents[name]
         )
 
     def _survives_cast(self, name: str) -> bool:
@@ -93,7 +129,7 @@ class Experiments:
 
     def _draws(self, name: str, joints: Joints) -> bool:
         drawn = (self._pair.a.lineage.drawn, self._pair.b.lineage.drawn)
-        return self.is_random(name) and any(
+        return self._is_random(name) and any(
             not names.isdisjoint(node.output)
             for names, piece in zip(drawn, joints.pieces(name), strict=True)
             for node in piece

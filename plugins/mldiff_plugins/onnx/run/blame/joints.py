@@ -7,6 +7,8 @@ from onnx import NodeProto
 from mldiff_plugins.onnx.run.pair import Pair
 from mldiff_plugins.onnx.run.side import Side
 
+CONVERSIONS = ("Cast", "Identity", "QuantizeLinear", "DequantizeLinear")
+
 
 class Joints:
     """Paired tensors, known by their names in B, in B's graph order. `twin` gives each one's name in A.
@@ -44,11 +46,24 @@ class Joints:
     def without(self, dropped: Container[str]) -> "Joints":
         return Joints(self._pair, {b: a for b, a in self.twin.items() if b not in dropped})
 
+    def joined(self, more: dict[str, str]) -> "Joints":
+        return Joints(self._pair, more | self.twin)
+
     def pieces(self, name: str) -> tuple[list[NodeProto], list[NodeProto]]:
         """A joint's piece of A and of B."""
         a, b = self._pair.a.cutter, self._pair.b.cutter
         in_a, in_b = a.upstream([self.twin[name]], self.in_a), b.upstream([name], self.twin)
         return [a.nodes[position] for position in in_a], [b.nodes[position] for position in in_b]
+
+    def widths(self, name: str) -> list[int]:
+        """How many nodes in each of a joint's pieces do more than hold or convert a value."""
+        return [
+            sum(node.op_type not in ("Constant", *CONVERSIONS) for node in piece)
+            for piece in self.pieces(name)
+        ]
+
+    def holds_indices(self, name: str) -> bool:
+        return _family(self._pair.b.element_types[name]) == "index"
 
     def below(self, name: str, steps: int) -> list[str]:
         """A joint and those within some steps after it, in graph order."""
@@ -76,7 +91,10 @@ def find_joints(pair: Pair, matched: Iterable[tuple[str, str]]) -> Joints:
     types_a, types_b = pair.a.element_types, pair.b.element_types
     twin = {b: a for b, a in pair.outputs.items() if a in types_a and b in types_b}
     floats_a, floats_b = dict(_dequantised(pair.a)), dict(_dequantised(pair.b))
+    blocked_a, blocked_b = _blocked(pair.a), _blocked(pair.b)
     for a, b in matched:
+        if (a in blocked_a) != (b in blocked_b):
+            continue
         if a in types_a and b in types_b and _family(types_a[a]) != _family(types_b[b]):
             a, b = floats_a.get(a, a), floats_b.get(b, b)
         if a in types_a and b in types_b and _family(types_a[a]) == _family(types_b[b]):
@@ -85,6 +103,19 @@ def find_joints(pair: Pair, matched: Iterable[tuple[str, str]]) -> Joints:
     # A value that B only converts, as with a Cast, is one joint and not two.
     converted = {b for b, after in joints.children.items() if [twin[name] for name in after] == [twin[b]]}
     return joints.without(converted - pair.outputs.keys()) if converted else joints
+
+
+def _blocked(side: Side) -> set[str]:
+    """The tensors in onnxruntime's NCHWc layout, which have their usual shapes but another order."""
+    blocked: set[str] = set()
+    for position in side.order:
+        node = side.cutter.nodes[position]
+        is_inside = node.domain == "com.microsoft.nchwc" or not blocked.isdisjoint(
+            side.cutter.reads[position]
+        )
+        if is_inside and node.op_type != "ReorderOutput":
+            blocked.update(side.cutter.makes[position])
+    return blocked
 
 
 def _dequantised(side: Side) -> Iterator[tuple[str, str]]:

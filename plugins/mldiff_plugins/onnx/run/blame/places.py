@@ -88,7 +88,19 @@ def _worth_tracing(pair: Pair, samples: Sequence[Sample], outputs: Sequence[Outp
     return list(ways.values())[:MOST_TRACES]
 
 
+def _inside(place: Place) -> Iterable[str]:
+    return (
+        name
+        for node in place.trace.joints.pieces(place.name)[1][:-1]
+        for name in node.output
+        if name != place.name
+    )
+
+
 def _places(pair: Pair, found: list[Place]) -> list[Place]:
     worst = {place.name: place for place in sorted(found, key=_error)}
-    in_order = [worst[name] for name in pair.b.in_order(worst)]
+    # One sample may pin down what another leaves as a wider piece.
+    in_order = [
+        worst[name] for name in pair.b.in_order(worst) if worst.keys().isdisjoint(_inside(worst[name]))
+    ]
     return sorted(in_order, key=lambda place: pair.a.rank[place.trace.joints.twin[place.name]])

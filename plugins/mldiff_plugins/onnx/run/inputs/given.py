@@ -102,7 +102,7 @@ def _checked(values: Unchecked, slots: Slots, origin: str) -> dict[str, Any]:
     known = {names[key]: value for key, value in values.items() if key in names}
     unknown = [key for key in values if key not in names]
     # Spare entries, as a tokenizer gives, are harmless. But one may be a misspelling of what is missing.
-    if not known or (unknown and any(slot.name not in known for slot in slots.required)):
+    if (unknown or not known) and any(slot.name not in known for slot in slots.required):
         fault = f"the models have no input {unknown[0]!r}" if unknown else "holds no arrays"
         raise InputError(
             f"{origin}: {fault}; their inputs are: {', '.join(slot.name for slot in slots.required)}"

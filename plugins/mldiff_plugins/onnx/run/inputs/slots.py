@@ -1,6 +1,6 @@
 """The inputs of the two models, as one list to fill."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import attrs
@@ -46,7 +46,7 @@ class Sample:
     flavour: str
 
 
-def paired_names(a: Sequence[str], b: Sequence[str]) -> dict[str, str]:
+def paired_names(a: Collection[str], b: Collection[str]) -> dict[str, str]:
     """A's name for each of B's that has one: the same name, or for renamed ones the same place."""
     only_a, only_b = [name for name in a if name not in b], [name for name in b if name not in a]
     renamed = dict(zip(only_b, only_a, strict=True)) if len(only_a) == len(only_b) else {}

@@ -11,6 +11,7 @@ from mldiff import Change, Chart, Figure, Piece, Section, Series, Table
 from mldiff_plugins.onnx.explain.diagrams import diagram_of_outputs
 from mldiff_plugins.onnx.run.blame.culprits import Trace
 from mldiff_plugins.onnx.run.blame.experiments import Gaps
+from mldiff_plugins.onnx.run.blame.joints import CONVERSIONS
 from mldiff_plugins.onnx.run.blame.places import Blame, Place
 from mldiff_plugins.onnx.run.report.gaps import gap_data, gap_sentence
 from mldiff_plugins.onnx.structure.matching import Matching
@@ -28,7 +29,6 @@ _NOTES = {
     "largest": "No piece of B, fed A's values, is past tolerance: small errors add up or are amplified.",
     "outlier": "Each of these pieces of B, fed A's values, is off by more than the others are.",
 }
-_CONVERSIONS = ("Cast", "Identity", "QuantizeLinear", "DequantizeLinear")
 _SHOWN_OPERATORS = 10
 _DIAGRAMS = 20
 _TABLE_ROWS = 1000
@@ -60,7 +60,7 @@ def _pieces(place: Place) -> tuple[list[NodeProto], list[NodeProto]]:
 
 
 def _main_node(piece: Sequence[NodeProto]) -> NodeProto:
-    return next((node for node in reversed(piece) if node.op_type not in _CONVERSIONS), piece[-1])
+    return next((node for node in reversed(piece) if node.op_type not in CONVERSIONS), piece[-1])
 
 
 def _name_in_a(trace: Trace, joint: str) -> str:
@@ -90,7 +90,7 @@ def _row(place: Place, matching: Matching | None) -> Change:
         _operators(b, where),
         data=data,
         note=gap_sentence(place.gap, brief=True),
-        figures=[diagram_of_outputs(matching, where, *outputs)] if matching else [],
+        figures=[diagram_of_outputs(matching, "The nodes round it", *outputs)] if matching else [],
     )
 
 

@@ -19,10 +19,10 @@ def gap_sentence(gap: Gap, *, brief: bool = False) -> str:
         return f"A gives {a}, and B {b}."
     example = f"{f'at {list(gap.index)} ' if gap.index else ''}A has {a} and B {b}"
     if not gap.kind:
-        return f"Within tolerance, with a relative error of up to {format_number(gap.max_rel)}."
+        return f"Within tolerance, with a relative error of up to {gap.max_rel:.2g}."
     count = f"{gap.outside:,} of {gap.size:,} elements {'is' if gap.outside == 1 else 'are'} off"
     if gap.max_abs == math.inf:
         return f"{count}: {example}."
-    largest, relative, cosine = map(format_number, (gap.max_abs, gap.max_rel, gap.cosine))
-    said = f"{count}, by up to {largest} (relative {relative}, cosine {cosine})"
+    cosine = ">0.999999" if gap.cosine > 0.999999 else format_number(gap.cosine)
+    said = f"{count}, by up to {gap.max_abs:.3g} (relative {gap.max_rel:.2g}, cosine {cosine})"
     return f"{said}." if brief else f"{said}: {example}."

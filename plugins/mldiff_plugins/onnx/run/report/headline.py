@@ -42,5 +42,6 @@ def _origin(places: Sequence[Change]) -> str:
 
 
 def _named(row: Change) -> str:
-    operator = row.data["op_a"]
-    return row.where if operator in row.where else f"{operator} {row.where}"
+    operator, width = row.data["op_a"], len(row.data["nodes_a"])
+    name = row.where if operator in row.where else f"{operator} {row.where}"
+    return name if width == 1 else f"the {width:,} nodes up to {name}"

@@ -43,9 +43,7 @@ def unchecked_problems(outputs: Sequence[Output]) -> list[Problem]:
     for output in outputs:
         if output.unchecked:
             names.setdefault(output.unchecked, []).append(output.name_a)
-    return [
-        Problem(f"Not checked, being {why}: {listed(some)}.", partial=True) for why, some in names.items()
-    ]
+    return [Problem(f"Not checked: {listed(some)}, {why}.", partial=True) for why, some in names.items()]
 
 
 def listed(names: Sequence[str]) -> str:
