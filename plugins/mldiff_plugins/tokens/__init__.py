@@ -10,6 +10,7 @@ from mldiff.kinds import CORPUS, IDS, TOKENIZER
 from mldiff_plugins.tokens.options import TokensOptions
 
 RECORDING = "recording"
+_JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 
 
 @hookimpl
@@ -31,8 +32,8 @@ def mldiff_describe() -> Plugin:
     loaders = [
         Loader("recording", RECORDING, 'JSON Lines of {"text", "ids"}, as a port of a tokenizer wrote them'),
         Loader("text-corpus", CORPUS, "A text file"),
-        Loader("jsonl-corpus", CORPUS, "JSON Lines", _or_gzipped(".jsonl", ".ndjson")),
-        Loader("csv-corpus", CORPUS, "CSV or TSV with a header", _or_gzipped(".csv", ".tsv")),
+        Loader("jsonl-corpus", CORPUS, "JSON Lines", _JSON_LINES),
+        Loader("csv-corpus", CORPUS, "CSV or TSV with a header", (".csv", ".tsv", ".csv.gz", ".tsv.gz")),
         Loader("parquet-corpus", CORPUS, "Parquet", ".parquet"),
         Loader("folder-corpus", CORPUS, "Each corpus in a folder"),
         Loader("iterable-corpus", CORPUS, "A Python iterable of strings or mappings"),
@@ -74,10 +75,6 @@ def _example(folder: Path) -> Example:
     return write_example(folder)
 
 
-def _or_gzipped(*suffixes: str) -> tuple[str, ...]:
-    return (*suffixes, *(suffix + ".gz" for suffix in suffixes))
-
-
 def _is_recording(source: Source) -> bool:
     if not source.head:
         return False
@@ -87,4 +84,5 @@ def _is_recording(source: Source) -> bool:
     keys = set(re.findall(r'[{,]\s*"(text|ids)"\s*:', first)) if first.startswith("{") else set()
     # A long first line may be cut off before its second key.
     is_cut_off = not line_end and not first.rstrip().endswith("}")
-    return len(keys) == 2 or (is_cut_off and bool(re.match(r'\{\s*"(text|ids)"', first)))
+    is_likely = source.name.lower().endswith(_JSON_LINES) or bool(re.match(r'\{\s*"text"', first))
+    return len(keys) == 2 or (bool(keys) and is_cut_off and is_likely)

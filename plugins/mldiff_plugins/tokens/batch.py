@@ -8,6 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from mldiff import InputError
+
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
@@ -18,6 +20,9 @@ SEPARATOR = b"\xfe"
 """Ends each document of a batch."""
 UNKNOWN = b"\xff"
 """How the unknown token is spelt."""
+
+MAX_BYTES = 1 << 28
+"""Offsets are packed into 29 bits."""
 
 END_ID = -(1 << 63)
 """The id of the token that spells a separator."""
@@ -38,6 +43,8 @@ class Batch:
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Batch":
         encoded = [text.encode() for text in texts]
+        if sum(map(len, encoded)) > MAX_BYTES:
+            raise InputError(f"a text is past the limit of {MAX_BYTES:,} bytes; compare it in parts")
         return cls(texts, SEPARATOR.join([*encoded, b""]), offsets(np.array([len(e) + 1 for e in encoded])))
 
     @functools.cached_property

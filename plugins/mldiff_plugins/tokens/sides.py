@@ -99,6 +99,10 @@ def _decoded(decode: Callable[[int], Any], artifacts: Iterable[Any], whole: Engi
         with contextlib.suppress(Exception):
             piece = decode(id)
             pieces[id] = piece.encode() if isinstance(piece, str) else bytes(memoryview(piece))
+    # A string cannot hold part of a character. Where the other side has such a piece, it is taken as meant.
+    for id, piece in pieces.items():
+        if whole and piece == (exact := whole.pieces.get(id, b"")).decode(errors="replace").encode():
+            pieces[id] = exact
     return Lexicon(Decoded(pieces), encodes=False)
 
 

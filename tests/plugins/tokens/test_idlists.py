@@ -47,6 +47,11 @@ def test_a_decoding_function_may_give_a_replacement_for_part_of_a_character():
     assert regions_of(report) == [(0, 2, [AB], [A, B])]
 
 
+def test_such_a_replacement_is_not_another_piece():
+    ids, decode = TOY.encode("abé"), lambda id: TOY.pieces[id].decode(errors="replace")
+    assert tokens(ids, ids, text="abé", tokenizer_a=TOY, tokenizer_b=decode).verdict == "same"
+
+
 def test_a_list_against_a_tokenizer():
     assert regions_of(tokens(TOY, [A, B, CD], text="abcd")) == [(0, 2, [AB], [A, B])]
 
@@ -139,6 +144,11 @@ def test_a_recording_is_a_side_and_the_corpus(tmp_path):
 
 def test_a_long_first_line_is_still_a_recording(tmp_path):
     assert mldiff.compare(record(tmp_path / "port.txt", ("ab" * 9000, [AB] * 9000)), TOY).verdict == "same"
+
+
+def test_a_long_list_under_the_key_ids_is_no_recording(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"ids": [AB] * 9000}))
+    assert mldiff.compare(tmp_path / "a.json", [AB] * 9000).verdict == "same"
 
 
 def test_special_tokens_can_be_left_off_a_recording(tmp_path):

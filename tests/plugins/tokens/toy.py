@@ -89,10 +89,13 @@ class _Loading:
         return mldiff.Findings("Loaded.")
 
 
+_loading = _Loading()
+_host = mldiff.Host([_loading], debug=True)
+
+
 def side_of(source):
-    loading = _Loading()
-    mldiff.Host([loading], debug=True).compare(source, using="load")
-    return Side(str(source), loading.engine, lexicon_of(loading.engine))
+    _host.compare(source, using="load")
+    return Side("side", _loading.engine, lexicon_of(_loading.engine))
 
 
 def pair_of(a, b, by=None):

@@ -71,7 +71,8 @@ class Lexicon:
 
     @functools.cached_property
     def drops_whitespace(self) -> bool:
-        return bool(self.engine.ids_with(Role.WORD_START | Role.WORD_END)) or b" " not in self._blob
+        marks_words = bool(self.engine.ids_with(Role.WORD_START | Role.WORD_END))
+        return marks_words or (bool(self.engine.pieces) and b" " not in self._blob)
 
     @functools.cached_property
     def folds(self) -> Folds:
