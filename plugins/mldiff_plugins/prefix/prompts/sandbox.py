@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import re
 import time
 import types
 from collections.abc import Callable, Sized
@@ -23,8 +24,22 @@ _MAX_BITS = 1 << 16
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 # The methods and filters whose result can be far larger than their arguments.
 _GROWING = frozenset(
-    {"center", "ljust", "rjust", "zfill", "expandtabs", "indent", "batch", "slice", "replace", "join"}
+    {
+        "center",
+        "ljust",
+        "rjust",
+        "zfill",
+        "expandtabs",
+        "indent",
+        "batch",
+        "slice",
+        "replace",
+        "join",
+        "format",
+    }
 )
+# A field's width or precision in a % or {} format: a number, or a sign that an argument gives it.
+_FIELD_WIDTH = re.compile(r"(?:%(?:\(\w*\))?[-+ #]*|\{[^{}:]*:.?[<>=^]?[-+ #]*)\d*?\.?(\d{8,}|[*{])")
 
 
 class LimitError(Exception):
@@ -58,7 +73,7 @@ class _PublicNamespace(Namespace):
 class Sandbox(ImmutableSandboxedEnvironment):
     """For one thread. `clock_formats` holds the formats in which templates have asked for the time."""
 
-    intercepted_binops = frozenset({"*", "**"})
+    intercepted_binops = frozenset({"*", "**", "%"})
 
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
@@ -130,6 +145,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return super().call(context, function, *arguments, **keywords)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "%":
+            if isinstance(left, str):
+                _check_growth("format", left, *(right if isinstance(right, tuple) else ()))
+            return left % right
         for value, count in ((left, right), (right, left)):
             if isinstance(value, Sized) and isinstance(count, int) and len(value) * count > MAX_CHARACTERS:
                 _too_large()
@@ -138,6 +157,14 @@ class Sandbox(ImmutableSandboxedEnvironment):
             if bits > _MAX_BITS:
                 _too_large()
         return super().call_binop(context, operator, left, right)
+
+    def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
+        formatter = super().wrap_str_format(value)
+        if formatter is None:
+            return None
+        return functools.partial(
+            _bounded("format", lambda _, *given, **named: formatter(*given, **named)), value.__self__
+        )
 
     # Taking the context keeps Jinja from folding the call away when the value is a constant.
     @jinja2.pass_context
@@ -193,12 +220,16 @@ def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _check_growth(name: str, *arguments: Any) -> None:
     texts = [given for given in arguments if isinstance(given, str)]
+    largest_number = max((given for given in arguments if isinstance(given, int)), default=0)
     if name == "replace" and len(texts) == 3:
         size = texts[0].count(texts[1]) * len(texts[2])
     elif name == "join":
         size = math.prod(len(given) for given in arguments if isinstance(given, Sized))
+    elif name == "format":
+        widths = _FIELD_WIDTH.findall(str(arguments[0]))
+        size = max((int(width) if width.isdigit() else largest_number for width in widths), default=0)
     else:
-        size = max((given for given in arguments if isinstance(given, int)), default=0)
+        size = largest_number
     if size > MAX_CHARACTERS:
         _too_large()
 
