@@ -17,7 +17,7 @@ from mldiff._report import Limit
 # Unlike a plain string, this completes to file names in the shell.
 SOURCE = click.Path(readable=False, allow_dash=True)
 
-_VALUE_TYPES: dict[type, click.ParamType[Any]] = {
+_VALUE_TYPES: dict[type, "click.ParamType[Any]"] = {
     int: click.INT,
     float: click.FLOAT,
     str: click.STRING,
@@ -148,7 +148,7 @@ def _help(option: Option) -> str:
 
 
 def _parse_pairs(
-    context: click.Context, flag: click.Parameter, pairs: Iterable[str], value_type: click.ParamType[Any]
+    context: click.Context, flag: click.Parameter, pairs: Iterable[str], value_type: "click.ParamType[Any]"
 ) -> Mapping[str, Any]:
     parsed = {}
     for pair in pairs:
