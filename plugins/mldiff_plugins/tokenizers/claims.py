@@ -10,7 +10,7 @@ NPY_MAGIC = b"\x93NUMPY"
 # What may stand before the ids of a list: a key of an object, a heading or a variable, and `tensor(`.
 ID_KEYS = ("input_ids", "token_ids", "ids", "tokens")
 ID_KEY = rf"""["'](?:{"|".join(ID_KEYS)})["']\s*:\s*"""
-HEADING = r"""(?:"?\w{0,20}?(?:ids?|tokens?)"?(?:\s*[:=]|\s*\n)\s*+)?"""
+HEADING = r"""(?:"?\w{0,20}?(?:ids?|tokens?)"?(?:\s*[:=]|[,; \t]*[\r\n])\s*+)?"""
 CONSTRUCTOR = r"(?:[\w.]{0,20}?(?:tensor|array)\(\s*+)?"
 
 # Classes by their top package and name. A live object belongs to the first of them that it inherits from.
@@ -34,7 +34,7 @@ _TOKENIZER_KEY = re.compile(
 _SENTENCEPIECE_START = re.compile(rb"\n.\n.[^\x00-\x1f]{1,64}\x15", re.DOTALL)
 _ID_LIST_START = re.compile(
     rf"""\s*+(?:\{{(?!.*"text"\s*:).*?{ID_KEY}|{HEADING}){CONSTRUCTOR}[\[({{\s"']*+"""
-    r"""(?:\]\s*$|-?\d[\s\d,;.…"'-]*+(?:$|[\])}]))""",
+    r"""(?:\]\s*$|-?\d[\s\d,;.…"'-]*+(?:$|[\])}]\s*+(?:$|[\])},;])))""",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -93,7 +93,9 @@ def _id_list_claim(source: Source) -> Claim | None:
     if source.head.startswith(NPY_MAGIC) or source.suffix in (".npy", ".ids"):
         return Claim.SUFFIX
     # A log may begin like a list of ids, and its loader must be able to outbid this one.
-    return Claim.SUFFIX if _ID_LIST_START.match(head_text(source)) else None
+    head = head_text(source)
+    is_json_array = source.suffix == ".json" and re.match(r"\s*\[\s*-?\d", head)
+    return Claim.SUFFIX if is_json_array or _ID_LIST_START.match(head) else None
 
 
 def _by(content: bool, name: bool) -> Claim | None:

@@ -125,9 +125,9 @@ class HuggingFace(Engine):
 
     @functools.cached_property
     def _all_added(self) -> dict[int, AddedToken]:
-        flags = attrs.fields_dict(AddedToken)
+        flags = [name for name in attrs.fields_dict(AddedToken) if name != "content"]
         return {
-            id: AddedToken(**{flag: getattr(token, flag, False) for flag in flags})
+            id: AddedToken(token.content, **{flag: getattr(token, flag, False) for flag in flags})
             for id, token in sorted(_added_tokens(self.encoder).items())
         }
 

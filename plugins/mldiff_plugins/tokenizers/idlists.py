@@ -1,6 +1,5 @@
 """Lists of token ids: live, as JSON or `.npy`, or as people paste them."""
 
-import itertools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -18,8 +17,9 @@ _LIST = rf"{CONSTRUCTOR}(?P<open>[\[({{\s]*+)(?P<body>[^\[\](){{}}]*+)(?P<close>
 _KEYWORD_ARGUMENTS = r"""(?:,\s*\w+=(?:\([\d, ]*\)|[\w.:'"]++)\s*+)+\)"""
 _WHOLE = re.compile(rf"{HEADING}{_LIST}(?:{_KEYWORD_ARGUMENTS})?[,;]?", re.IGNORECASE)
 _UNDER_KEY = re.compile(rf"{ID_KEY}(?=[\[\w]){_LIST}(?P<next>,\s*\[)?", re.IGNORECASE)
-_ID = re.compile(r"-?[0-9]{1,18}")
-_SEPARATORS = str.maketrans(",;\"'", "    ")
+# Past all the leading ids, the first word that is none.
+_NOT_IDS = re.compile(r"(?:-?[0-9]{1,18}+(?:\s++|\Z))*+(\S{1,40})", re.ASCII)
+_SEPARATORS = str.maketrans(dict.fromkeys(",;\"'\xa0", " "))
 
 
 def load(source: Source, context: Context) -> IdArray:
@@ -52,10 +52,10 @@ def parse(text: str, name: str) -> IdArray:
         raise InputError(f"{name}: is abbreviated with '...', so ids are missing; print it with .tolist()")
     if re.search(r"[,;]\s*+[,;]", body.rstrip(",; \t\r\n")):
         raise InputError(f"{name}: has an empty place between two separators, so an id may be missing")
-    words = body.translate(_SEPARATORS).split()
-    if stray := next(itertools.filterfalse(_ID.fullmatch, words), None):
-        raise InputError(f"{name}: {stray[:40]!r} is not a token id")
-    return np.array(words, np.int64)
+    words = body.translate(_SEPARATORS).strip()
+    if stray := _NOT_IDS.match(words):
+        raise InputError(f"{name}: {stray[1]!r} is not a token id")
+    return np.fromstring(words, np.int64, sep=" ")
 
 
 def _body(text: str, name: str) -> str:

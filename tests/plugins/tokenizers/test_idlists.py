@@ -74,6 +74,7 @@ def test_what_is_not_one_whole_list_is_refused(tmp_path, text, cause):
     [
         "2024 was a good year.",
         "12 monkeys\n",
+        "[1, 2] is a list",
         '{"text": "a", "ids": [1]}\n',
         '{"vocab_size": 5}',
         "Chapter 1\n\nIt was",

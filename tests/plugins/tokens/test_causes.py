@@ -142,6 +142,11 @@ def test_llama_cpp_normalizes_korean_and_vowel_signs_unlike_bert(tmp_path):
         assert len(cause.snippet) <= 2
 
 
+def test_a_special_token_on_both_sides_is_not_the_cause_of_the_region_that_holds_it():
+    (cause,) = causes_of(edited(T5), edited(T5, faults.metaspace("always")), [" ", "a\n", "b  c"])
+    assert (cause.kind, cause.data["topics"][0]) == ("pre_tokenizer", "whitespace")
+
+
 def test_unrelated_tokenizers_have_one_cause_for_each_stage():
     assert headings(causes_of(edited(GPT2), edited(SMOLLM))) == [
         ("model", "other pieces"),

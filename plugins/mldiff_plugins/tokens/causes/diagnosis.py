@@ -9,6 +9,7 @@ from mldiff_plugins.tokens.causes import topics
 from mldiff_plugins.tokens.causes.evidence import Sample
 from mldiff_plugins.tokens.causes.views import View, recreate
 from mldiff_plugins.tokens.sides import Side
+from mldiff_plugins.tokens.spans.lexicon import Lexicon
 from mldiff_plugins.tokens.vocabulary import entries
 
 OTHER_PIECES = "other pieces"
@@ -23,8 +24,11 @@ class Cause:
 
 def diagnose(a: Side, b: Side, sample: Sample) -> tuple[Cause, str]:
     """The cause, and a short text that is likely to show it."""
-    if _is_frame(a, b, sample):
+    frame_a, ids_a = _unframed(a, sample.ids[0], sample)
+    frame_b, ids_b = _unframed(b, sample.ids[1], sample)
+    if frame_a != frame_b:
         return Cause("post_processor", "special tokens round the text"), "a"
+    sample = attrs.evolve(sample, ids=(ids_a, ids_b)) if frame_a else sample
     if (views := recreate(a, b, sample)) is None:
         return _unknown(sample), sample.surrounded
     tests = (_foreign_ids, _added_tokens, _rewritten_text, _word_bounds, _model)
@@ -46,15 +50,9 @@ def _at_stage_that_differs(a: Side, b: Side, cause: Cause) -> Cause | None:
 def _may_differ(a: Engine, b: Engine, stage: str) -> bool:
     if stage == "added_tokens":
         return a.added != b.added
-    if (
-        not a.family
-        or a.family != b.family
-        or stage not in a.settings
-        or a.settings[stage] != b.settings.get(stage)
-    ):
-        return True
     # llama.cpp has few settings to show, and hides the rest.
-    if a.pre_tokenize("") is None:
+    is_open = a.family and a.family == b.family and stage in a.settings and a.pre_tokenize("") is not None
+    if not is_open or a.settings[stage] != b.settings[stage]:
         return True
     return stage == "model" and (a.keys != b.keys or bool(entries.rules(a, b)))
 
@@ -63,14 +61,20 @@ def _unknown(sample: Sample) -> Cause:
     return Cause("unknown", topics.character_class(sample.text.strip() or sample.text))
 
 
-def _is_frame(a: Side, b: Side, sample: Sample) -> bool:
-    """Special tokens that stand for no text, at either end of a document."""
-    if sample.text or not (sample.opens or sample.closes):
-        return False
-    roles = (
-        side.lexicon.engine.roles.get(id) for side, ids in zip((a, b), sample.ids, strict=True) for id in ids
-    )
-    return any(role and role & Role.SPECIAL for role in roles)
+def _unframed(side: Side, ids: tuple[int, ...], sample: Sample) -> tuple[list[str], tuple[int, ...]]:
+    """At either end of a document: the special tokens that stand for no text, and the other ids."""
+    if not (sample.opens or sample.closes):
+        return [], ids
+    engine = side.lexicon.engine
+    is_known = side.tokenizer is not None and not side.borrowed
+    possible = sum(engine.frame, ()) if is_known else _specials(side.lexicon)
+    silent = [id for id in ids if id in possible and engine.label(id) not in sample.text]
+    return [*map(engine.label, silent)], tuple(id for id in ids if id not in silent)
+
+
+@functools.lru_cache(maxsize=8)
+def _specials(lexicon: Lexicon) -> set[int]:
+    return {*lexicon.ids_with(Role.SPECIAL)} - {*lexicon.ids_with(Role.UNKNOWN)}
 
 
 def _foreign_ids(a: View, b: View, sample: Sample) -> Cause | None:
@@ -102,8 +106,9 @@ def _rewritten_text(a: View, b: View, sample: Sample) -> Cause | None:
         return None if a.spelling == b.spelling else _rewritten_unseen(a, b, sample)
     given_a, given_b = (b"".join(words).decode(errors="replace") for words in (a.words, b.words))
     topic = _space_topic(a, b, sample)
-    # Where the short text begins and the document did not, a prefix space says nothing.
-    if given_a == given_b or (not topic and sample.before and given_a.lstrip(" ") == given_b.lstrip(" ")):
+    # Where the short text begins and the document did not, a prefix space says nothing of the region.
+    is_beside = sample.before and (a.spelling == b.spelling or a.has_unknown or b.has_unknown)
+    if given_a == given_b or (not topic and is_beside and given_a.lstrip(" ") == given_b.lstrip(" ")):
         return None
     rewriting = topics.rewriting(given_a, given_b)
     normalized_a, normalized_b = a.normalized or "", b.normalized or ""
@@ -128,7 +133,7 @@ def _rewritten_unseen(a: View, b: View, sample: Sample) -> Cause | None:
     """With a hidden side, only its tokens tell what it did to the text."""
     is_legible = not (a.has_unknown or b.has_unknown)
     spelt_a, spelt_b = (view.spelling.decode(errors="replace") for view in (a, b))
-    topic = _space_topic(a, b, sample) or topics.rewriting(spelt_a, spelt_b) if is_legible else None
+    topic = (_space_topic(a, b, sample) or topics.rewriting(spelt_a, spelt_b)) if is_legible else None
     for seen, hidden in ((a, b), (b, a)):
         if seen.normalized is None:
             continue

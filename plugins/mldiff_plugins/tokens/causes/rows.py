@@ -101,7 +101,7 @@ def _reproducer(pair: Pair, samples: list[Traced]) -> str | None:
         regions = pair.compare(texts)
         for row in range(len(regions)):
             if diagnose(pair.a, pair.b, *samples_of(pair, regions, np.array([row])))[0] == cause:
-                return regions.batch.texts[regions.document[row]]
+                return regions.batch.texts[int(regions.document[row])]
         return None
 
     short = sorted((traced.text for traced in samples), key=lambda text: (oddness(text), len(text)))

@@ -67,12 +67,12 @@ def _trace_group(pair: Pair, total: int, samples: list[tuple[int, Sample]]) -> I
 
 
 def _heading(pair: Pair, cause: Cause) -> Cause:
-    """The same for everything that one fault brings about."""
+    """The same for everything that one fault brings about. Unrelated tokenizers have one for each stage."""
+    if pair.overlap.share < ALIKE_SHARE:
+        return Cause(cause.stage, "")
     if cause.stage == "unknown" and cause.topic != topics.SPECIAL_SPACE:
         return cause
     settings = settings_of(pair, cause.stage)
     # One regular expression may hold several faults, and so may a model's tables.
     is_one_fault = len(settings) == 1 and not settings[0].is_edited_pattern and cause.stage != "model"
-    if is_one_fault or pair.overlap.share < ALIKE_SHARE:
-        return Cause(cause.stage, "")
-    return Cause(cause.stage, topics.KIN.get(cause.topic, cause.topic))
+    return Cause(cause.stage, "" if is_one_fault else topics.KIN.get(cause.topic, cause.topic))
