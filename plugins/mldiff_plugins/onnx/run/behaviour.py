@@ -20,7 +20,7 @@ from mldiff_plugins.onnx.run.report.divergence import divergence_section, empty_
 from mldiff_plugins.onnx.run.report.headline import headline
 from mldiff_plugins.onnx.run.report.interface import split_structure
 from mldiff_plugins.onnx.run.report.outputs import output_metrics, outputs_section, unchecked_problems
-from mldiff_plugins.onnx.run.reproducer import deliver, draft_reproducer
+from mldiff_plugins.onnx.run.reproducer.files import deliver, draft_reproducer
 from mldiff_plugins.onnx.run.runtime import RunError
 from mldiff_plugins.onnx.run.side import Side
 from mldiff_plugins.onnx.storage.model import Model
@@ -52,14 +52,10 @@ def judge_behaviour(
             if any(section.decides and section.total for section in rest):
                 said += " The structure differs, which --strict counts."
     deciding = outputs_section(pair, reference, outputs)
-    return Findings(
-        said,
-        output_metrics(outputs) | structure.metrics,
-        [interface, divergence, deciding, *rest]
-        if divergence.total
-        else [interface, deciding, *rest, divergence],
-        problems + (list(structure.problems) if options.strict else []),
-    )
+    # With no row, the figures of the error inside are the least of the report.
+    sections = [divergence, deciding, *rest] if divergence.total else [deciding, *rest, divergence]
+    problems += structure.problems if options.strict else ()
+    return Findings(said, output_metrics(outputs) | structure.metrics, [interface, *sections], problems)
 
 
 def _run_both(pair: Pair, context: Context) -> tuple[Reference, list[Output]]:
@@ -90,7 +86,6 @@ def _divergence(
 ) -> Section:
     """The verdict is known by now, so a failure here loses only the explanation."""
     folder = pair.options.extract
-
     is_repeat = matching.proved and pair.a.runtime.provider == pair.b.runtime.provider
     if not outputs or (is_repeat and not any(output.gap.kind for output in outputs)):
         return attrs.evolve(empty_divergence(), note="Nothing was extracted." if folder else "")

@@ -78,6 +78,13 @@ def merged_zeros():
     )
 
 
+def merged_zeros_a_step_earlier():
+    """The products are equal, though not their signs, so only the division after them shows it."""
+    text = "zeros (float[4] x) => (float[4] y) {{ e = Exp(x) p = Mul(e, {}) q = Div(e, p) y = Atan(q) }}"
+    zero = np.float32(0)
+    return model(text.format("minus_zero"), minus_zero=-zero), model(text.format("zero"), zero=zero), "q"
+
+
 def half_overflow():
     """Each square fits in 16 bits, and their sum does not."""
     signature = "norm (float[2, 8192] x) => (float[2, 1] y)"
@@ -87,4 +94,12 @@ def half_overflow():
     return model(a, axes=np.array([1])), model(b, axes=np.array([1])), "total"
 
 
-FAULTS = (layer_norm_without_keepdims, lost_epsilon, shared_pad, merged_slices, merged_zeros, half_overflow)
+FAULTS = (
+    layer_norm_without_keepdims,
+    lost_epsilon,
+    shared_pad,
+    merged_slices,
+    merged_zeros,
+    merged_zeros_a_step_earlier,
+    half_overflow,
+)

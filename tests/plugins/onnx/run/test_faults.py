@@ -93,3 +93,12 @@ def test_the_cut_grows_until_a_small_error_shows(tmp_path):
     assert (report.verdict, culprits(report)) == ("different", ["v3"])
     assert "small errors grow" in report.headline
     assert [node.op_type for node in onnx.load(tmp_path / "b.onnx").graph.node] == ["Mul", "Mul"]
+
+
+def test_the_cut_reaches_the_node_that_amplifies_a_small_error(tmp_path):
+    text = """g (float[64] x) => (float[64] y) {
+        e = Exp(x) s = Mul(e, k) t = Neg(s) d = Add(t, e) big = Mul(d, d) y = Neg(big) }"""
+    report = run(model(text, k=np.float32(1.001)), model(text, k=np.float32(1.00101)), extract=tmp_path)
+    assert culprits(report) == ["s"]
+    again = run(tmp_path / "a.onnx", tmp_path / "b.onnx", inputs=tmp_path / "inputs.npz")
+    assert (again.verdict, culprits(again)) == ("different", ["s"])

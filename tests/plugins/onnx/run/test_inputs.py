@@ -86,7 +86,9 @@ def test_a_decoders_cache_agrees_with_its_mask(fed):
         values = Concat<axis = 2>("past_key_values.0.value", h)
         turned = Transpose<perm = [0, 1, 3, 2]>(keys) scores = MatMul(h, turned)
         mask = Unsqueeze(attention_mask, axes) masked = Mul(scores, mask) logits = MatMul(masked, values) }"""
-    samples = fed(model(text, words=(50, 2, 4), places=(64, 2, 4), axes=np.array([1, 2])))
+    decoder = model(text, words=(50, 2, 4), places=(64, 2, 4), axes=np.array([1, 2]))
+    assert fed(decoder, shape={"total": 20, "new": 3})[0]["past_key_values.0.value"].shape[2] == 17
+    samples = fed(decoder)
     for sample in samples:
         new, past, mask = (
             sample["input_ids"].shape[1],

@@ -39,7 +39,7 @@ def cross_examine(joints: Joints, experiments: Experiments, created: Gaps) -> tu
             harmless |= {name} - lasting_errors(joints, gaps, followed)
     # Tensors of other shapes that do no harm are not the same quantity. Nor are two ways to spell a shape.
     wrong |= {name for name in harmless if created[name].kind == "shape" or joints.holds_indices(name)}
-    return wrong, harmless
+    return wrong | _signed_zeros(joints, created, free), harmless
 
 
 def is_doubtful(name: str, joints: Joints, created: Gaps, *, is_guess: bool) -> bool:
@@ -59,6 +59,18 @@ def is_doubtful(name: str, joints: Joints, created: Gaps, *, is_guess: bool) -> 
     )
     rewritten = (near for near in (name, *after) if len(set(joints.widths(near))) > 1)
     return is_guess or not twin_is_read or not all(_is_quantised(near, joints) for near in rewritten)
+
+
+def _signed_zeros(joints: Joints, created: Gaps, free: Gaps) -> set[str]:
+    """Joints that differ only in the signs of zeros, and so make the next differ: the two are one piece."""
+    victims = (name for name, gap in free.items() if gap.kind and name in created and not created[name].kind)
+    return {
+        parent
+        for name in victims
+        if all(parent in free and free[parent].max_rel == 0 for parent in joints.parents[name])
+        for parent in joints.parents[name]
+        if not free[parent].is_exact
+    }
 
 
 def _is_quantised(name: str, joints: Joints) -> bool:

@@ -94,21 +94,17 @@ class Sizes:
                 if not isinstance(dim, int):
                     self.sizes.setdefault(dim or (name, axis), size)
                     self._by_axis.setdefault(axis, size)
-        caches = [slot for slot in slots.required if _is_cache(slot)]
-        masks = [
-            slot for slot in slots.required if caches and is_mask(slot.name) and "encoder" not in slot.name
-        ]
-        tokens = [slot for slot in slots.required if slot not in caches and not is_mask(slot.name)]
-        tokens = [slot for slot in tokens if len(slot.dims or ()) >= 2 and "encoder" not in slot.name]
-        self._tokens = tokens[0].name if tokens else None
-        self._past: int | None = None
+        own = [slot for slot in slots.required if "encoder" not in slot.name]
+        caches = [slot for slot in own if _is_cache(slot)]
+        masks = [slot for slot in own if caches and slot.dims and is_mask(slot.name)]
+        tokens = (slot for slot in own if slot not in caches and not is_mask(slot.name))
+        self._tokens = next((slot.name for slot in tokens if len(slot.dims or ()) > 1), None)
+        totals = [total for mask in masks if (total := self._known(mask, len(mask.dims or ()) - 1))]
         for slot in slots.required:
-            if slot not in masks:
-                self._choose(slot, is_cache=slot in caches)
+            if slot not in caches and slot not in masks:
+                self._choose(slot)
         self.length = self.shapes[self._tokens][1] if self._tokens else 1
-        self.past = self.shapes[caches[0].name][_past_axis(caches[0])] if caches else 0
-        for slot in masks:
-            self._choose_decoder_mask(slot)
+        self.past = self._choose_decoder_state(caches, masks, totals) if caches else 0
 
     def size_of(self, dim: Dim) -> int:
         """The size of a dimension of any value in the graph, or if that is not known the least it may be."""
@@ -116,64 +112,81 @@ class Sizes:
             return dim
         return self.sizes.get(dim or "", min(self.sizes.values(), default=2))
 
-    def _choose(self, slot: Slot, *, is_cache: bool = False) -> None:
-        if slot.name not in self.shapes and slot.dims is not None:
-            self.shapes[slot.name] = tuple(self._size(slot, axis, is_cache) for axis in range(len(slot.dims)))
+    def _choose_decoder_state(self, caches: list[Slot], masks: list[Slot], totals: list[int]) -> int:
+        """All the caches hold the same tokens, and a mask covers those and the new ones. Returns how many."""
+        past = self._known(caches[0], _past_axis(caches[0]))
+        if past is None:
+            past = (
+                max(totals[0] - self.length, 0)
+                if totals
+                else self._unused(itertools.count(5 + 4 * self._number))
+            )
+        for slot in caches:
+            self._settle(slot, _past_axis(slot), past)
+        for slot in masks:
+            is_open = slot.name not in self.shapes and not isinstance((slot.dims or ())[-1], int)
+            self._settle(slot, len(slot.dims or ()) - 1, past + self.length)
+            # Some exporters give the mask's length the same name as that of the new tokens.
+            if is_open:
+                self.shapes[slot.name] = (*self.shapes[slot.name][:-1], past + self.length)
+        return past
 
-    def _choose_decoder_mask(self, slot: Slot) -> None:
-        """It covers the cached tokens and the new ones, whatever name its last dimension has."""
-        given = slot.name in self.shapes
-        self._choose(slot)
-        if not given and slot.dims and not isinstance(slot.dims[-1], int):
-            self.shapes[slot.name] = (*self.shapes[slot.name][:-1], self.past + self.length)
-
-    def _size(self, slot: Slot, axis: int, is_cache: bool) -> int:
+    def _known(self, slot: Slot, axis: int) -> int | None:
         dim = (slot.dims or ())[axis]
-        if isinstance(dim, int):
-            return dim
-        keys: list[Key] = [dim] if dim in self.sizes else [*_terms(dim)] or [(slot.name, axis)]
-        for key in keys:
-            if key not in self.sizes and not str(key).isdecimal():
-                # All the caches hold the same tokens, even if their dimensions have no names.
-                is_past = is_cache and axis == _past_axis(slot)
-                self.sizes[key] = (self._past if is_past else None) or self._fresh(
-                    slot, axis, str(key), is_past
-                )
-                self._past = self.sizes[key] if is_past else self._past
-        return sum(self.sizes[key] if key in self.sizes else int(str(key)) for key in keys)
+        return dim if isinstance(dim, int) else self.sizes.get(dim or (slot.name, axis))
 
-    def _fresh(self, slot: Slot, axis: int, name: str, is_past: bool) -> int:
+    def _settle(self, slot: Slot, axis: int, size: int) -> None:
+        """Choose a shape that has this size on one axis, unless another is asked for."""
+        if not isinstance(dim := (slot.dims or ())[axis], int):
+            self.sizes.setdefault(dim or (slot.name, axis), size)
+        self._choose(slot)
+
+    def _choose(self, slot: Slot) -> None:
+        if slot.name not in self.shapes and slot.dims is not None:
+            self.shapes[slot.name] = tuple(self._size(slot, axis) for axis in range(len(slot.dims)))
+
+    def _size(self, slot: Slot, axis: int) -> int:
+        if (known := self._known(slot, axis)) is not None:
+            return known
+        keys: list[Key] = [*_terms((slot.dims or ())[axis])] or [(slot.name, axis)]
+        for key in keys:
+            if key not in self.sizes:
+                self.sizes[key] = (
+                    int(key)
+                    if isinstance(key, str) and key.isdecimal()
+                    else self._fresh(slot, axis, str(key))
+                )
+        return sum(self.sizes[key] for key in keys)
+
+    def _fresh(self, slot: Slot, axis: int, name: str) -> int:
         plan = self._plan
         is_batch = "batch" in name.lower() or (axis == 0 and len(slot.dims or ()) > 1)
         if plan.equal:
             return 4 + self._number
         if (is_batch and plan.single) or (plan.one_token and axis == 1 and slot.name == self._tokens):
             return 1
-        if plan.tied and axis in self._by_axis and not is_past:
+        if plan.tied and axis in self._by_axis:
             return self._by_axis[axis]
-        size = next(
-            size for size in self._candidates(slot, is_batch, is_past) if size not in self.sizes.values()
-        )
+        size = self._unused(itertools.count(2 + self._number % 2) if is_batch else self._candidates(slot))
         self._by_axis.setdefault(axis, size)
         return size
 
-    def _candidates(self, slot: Slot, is_batch: bool, is_past: bool) -> Iterator[int]:
-        holds_floats = slot.dtype is not None and is_float(slot.dtype)
-        if is_batch:
-            return itertools.count(2 + self._number % 2)
+    def _candidates(self, slot: Slot) -> Iterator[int]:
+        rank = len(slot.dims or ())
         # Networks halve an image about five times.
-        if len(slot.dims or ()) > 3 and not is_past and not _is_cache(slot):
+        if rank > 3 and not re.search("past|cache", slot.name):
             return itertools.count((224 if self._plan.large else 64) + 32 * (self._number % 2), 32)
         if self._plan.large:
-            return itertools.count(
-                (4096 if holds_floats and len(slot.dims or ()) < 3 else 64) + 64 * self._number, 64
-            )
+            is_audio = rank < 3 and slot.dtype is not None and is_float(slot.dtype)
+            return itertools.count((4096 if is_audio else 64) + 64 * self._number, 64)
         return itertools.count(7 + 4 * self._number, 2)
+
+    def _unused(self, candidates: Iterator[int]) -> int:
+        return next(size for size in candidates if size not in self.sizes.values())
 
 
 def _is_cache(slot: Slot) -> bool:
-    name = slot.name.lower()
-    return len(slot.dims or ()) >= 3 and bool(re.search(r"past|cache", name)) and "encoder" not in name
+    return len(slot.dims or ()) >= 3 and bool(re.search("past|cache", slot.name.lower()))
 
 
 def _past_axis(cache: Slot) -> int:

@@ -1,0 +1,1 @@
+"""`--extract`: the smallest pair of models that shows a fault, with their inputs."""
