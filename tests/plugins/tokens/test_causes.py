@@ -119,6 +119,14 @@ def test_a_function_that_truncates_or_gives_foreign_ids():
     assert (foreign.kind, foreign.where, foreign.snippet) == ("unknown", "ids outside the vocabulary", " the")
 
 
+def test_a_function_that_rewrites_the_text_or_shifts_its_ids():
+    gpt2 = edited(GPT2)
+    lowered = causes_of(gpt2, lambda text: gpt2.encode(text.lower()).ids, ["Hello World", "Да"])
+    assert headings(lowered) == [("normalizer", "letter case")]
+    shifted = causes_of(gpt2, lambda text: [id + 1 for id in gpt2.encode(text).ids], "hello")
+    assert headings(shifted) == [("unknown", "ids that spell other text")]
+
+
 def test_a_recording_has_one_of_its_own_texts_as_the_reproducer(tmp_path):
     recording = tmp_path / "port.jsonl"
     lines = (json.dumps({"text": text, "ids": edited(GPT2).encode(text).ids}) for text in faults.TEXTS)

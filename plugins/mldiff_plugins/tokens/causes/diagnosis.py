@@ -132,7 +132,9 @@ def _space_topic(a: View, b: View, sample: Sample) -> str | None:
 def _rewritten_unseen(a: View, b: View, sample: Sample) -> Cause | None:
     """With a hidden side, only its tokens tell what it did to the text."""
     is_legible = not (a.has_unknown or b.has_unknown)
-    spelt_a, spelt_b = (view.spelling.decode(errors="replace") for view in (a, b))
+    # A region may hold part of a character, and the short text holds all of it.
+    is_rerun = a.side.tokenizer and b.side.tokenizer
+    spelt_a, spelt_b = (x.spell(x.all_ids if is_rerun else x.ids).decode(errors="replace") for x in (a, b))
     topic = (_space_topic(a, b, sample) or topics.rewriting(spelt_a, spelt_b)) if is_legible else None
     for seen, hidden in ((a, b), (b, a)):
         if seen.normalized is None:
@@ -145,6 +147,8 @@ def _rewritten_unseen(a: View, b: View, sample: Sample) -> Cause | None:
             return Cause("pre_tokenizer", topic)
     if topic in topics.ONLY_A_NORMALIZER:
         return Cause("normalizer", topic)
+    if is_legible and not topic and set(spelt_a) - set(spelt_b) and set(spelt_b) - set(spelt_a):
+        topic = "ids that spell other text"
     return Cause("unknown", topic) if topic else _unknown(sample)
 
 

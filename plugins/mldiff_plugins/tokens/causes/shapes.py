@@ -52,10 +52,9 @@ def shapes_of(pair: Pair, regions: Regions) -> Ints:
         (regions.start == regions.batch.starts.take(regions.document))
         | (tallies_a.take(regions.a.rows.take(regions.first_a - 1)) >= _WHOLE),
     )
-    shapes: Ints = (
-        _reduced(np.bitwise_or, classes, regions.start, regions.end).astype(np.int64) << 2 | regions.kind
-    )
-    return shapes << 8 | np.packbits(np.array(flags, bool), axis=0)[0]
+    held_classes = _reduced(np.bitwise_or, classes, regions.start, regions.end).astype(np.int64)
+    shapes: Ints = (held_classes << 2 | regions.kind) << 8 | np.packbits(np.array(flags, bool), axis=0)[0]
+    return shapes
 
 
 def _held(tallies: Ints, tokens: Tokens, first: Ints, stop: Ints, is_change: NDArray[np.bool_]) -> Ints:
