@@ -59,7 +59,7 @@ def _without_collection() -> Iterator[None]:
 
 
 def _findings(matching: Matching, strict: bool) -> Findings:
-    settings = setting_rows(matching.a.model.proto, matching.b.model.proto)
+    settings = setting_rows(matching.a, matching.b)
     nodes = node_rows(matching)
     differences = [
         Section("interface", "Inputs and outputs", interface_rows(matching)),

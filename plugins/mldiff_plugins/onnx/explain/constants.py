@@ -8,11 +8,16 @@ from mldiff import Section
 from mldiff_plugins.onnx.explain.groups import grouped
 from mldiff_plugins.onnx.explain.reads import Read, main_weight, read_through, weight_of
 from mldiff_plugins.onnx.structure.graph import Graph
-from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, unique_pairs
+from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, shared_buckets, unique_pairs
 from mldiff_plugins.onnx.structure.matching import Matching
 from mldiff_plugins.onnx.structure.operators import LAYERS
 from mldiff_plugins.onnx.structure.regions import Region
+from mldiff_plugins.onnx.weights.distance import distance
 from mldiff_plugins.onnx.weights.values import Weight
+
+_MOST_CANDIDATES = 16
+_SAMPLE_ELEMENTS = 1024
+_NEAR = 0.1  # In relative error: casting and fine-tuning move a weight less, and chance more.
 
 Pair = tuple[Weight, Weight]
 
@@ -67,19 +72,37 @@ def _paired_reads(matching: Matching) -> Iterator[tuple[Read | None, Read | None
         operands = [(u, v) for u, v in matching.aligned(x, y) if matching.partner_of_a[u] != v]
         yield from ((read_through(a, u), read_through(b, v)) for u, v in operands)
     for region in matching.regions:
-        if region.a and region.b:
+        if region.a and region.b and not region.folded:
             yield from _region_reads(a, b, region)
 
 
 def _region_reads(a: Graph, b: Graph, region: Region) -> Iterator[tuple[Read, Read]]:
-    """Weights that a rewrite did not carry over as they were, where their sizes leave no doubt."""
+    """Weights that a rewrite did not carry over as they were: the only two of a size, or two close ones."""
 
     def sized(own: dict[object, Read], other: dict[object, Read]) -> Keyed:
         return [(read.tensor.size, read.vertex) for value, read in own.items() if value not in other]
 
     left = _loose_weights(a, region.a, [x for x, _ in region.kin])
     right = _loose_weights(b, region.b, [y for _, y in region.kin])
-    return ((Read(a, x), Read(b, y)) for x, y in unique_pairs(sized(left, right), sized(right, left)))
+    for xs, ys in shared_buckets(sized(left, right), sized(right, left)):
+        if len(xs) == len(ys) == 1:
+            yield Read(a, xs[0]), Read(b, ys[0])
+        elif len(xs) + len(ys) <= _MOST_CANDIDATES:
+            yield from _close_pairs([Read(a, x) for x in xs], [Read(b, y) for y in ys])
+
+
+def _close_pairs(left: list[Read], right: list[Read]) -> Iterator[tuple[Read, Read]]:
+    """Those that are each other's nearest, and near, by their first elements."""
+
+    def error(x: Read, y: Read) -> float:
+        stop = min(x.tensor.size, _SAMPLE_ELEMENTS)
+        return distance(x.tensor.flat(0, stop), y.tensor.flat(0, stop)).relative_l2
+
+    errors = {(x, y): error(x, y) for x in left for y in right}
+    for (x, y), own in errors.items():
+        rivals = [other for (u, v), other in errors.items() if (u == x) != (v == y)]
+        if own < min([_NEAR, *rivals]):
+            yield x, y
 
 
 def _loose_weights(graph: Graph, members: list[int], kin: list[int]) -> dict[object, Read]:

@@ -10,7 +10,6 @@ from mldiff_plugins.onnx.explain.spelling import attributes_text
 from mldiff_plugins.onnx.structure.graph import UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import Role
 from mldiff_plugins.onnx.structure.matching import Matching
-from mldiff_plugins.onnx.structure.operators import LAYERS
 from mldiff_plugins.onnx.structure.protos import Fields
 from mldiff_plugins.onnx.structure.regions import Region
 
@@ -57,20 +56,7 @@ def fate(matching: Matching, region: Region) -> str:
     stand_ins = [(here, partners[there]) for here, there in outputs]
     if all(twin != UNPAIRED and own.ancestry[here] == own.ancestry[twin] for here, twin in stand_ins):
         return f"A duplicate, which {side} computes only once."
-    layer = stand_ins[0][1]
-    if region.a and layer != UNPAIRED and _has_taken_in(own, layer, other, outputs[0][1]):
-        return f"The {own.op(layer)} before it has other weights in B."
     return ""
-
-
-def _has_taken_in(a: Graph, x: int, b: Graph, y: int) -> bool:
-    """Whether a layer has other float weights, as it has when a scale or bias is folded into it."""
-
-    def weights(graph: Graph, node: int) -> list[int]:
-        constants = [vertex for vertex in graph.operands[node] if vertex in graph.tensors]
-        return [graph.labels[vertex] for vertex in constants if graph.tensors[vertex].element.is_float]
-
-    return a.op(x) in LAYERS and [] != weights(a, x) != weights(b, y) != []
 
 
 def _key(matching: Matching, region: Region) -> Hashable:

@@ -7,17 +7,19 @@ from onnx import ModelProto
 from mldiff import Change, Piece
 from mldiff_plugins.onnx.explain.groups import op_between
 from mldiff_plugins.onnx.explain.spelling import shortened
+from mldiff_plugins.onnx.structure.graph import Graph
 from mldiff_plugins.onnx.structure.protos import imported_versions, other_fields, readable
 
 _COSMETIC = {"producer_name", "producer_version", "doc_string"}
-_HANDLED = _COSMETIC | {"graph", "functions", "opset_import", "metadata_props"}
+_HANDLED = _COSMETIC | {"graph", "functions", "opset_import", "metadata_props", "training_info"}
 
 
-def setting_rows(a: ModelProto, b: ModelProto) -> list[Change]:
+def setting_rows(graph_a: Graph, graph_b: Graph) -> list[Change]:
+    a, b = graph_a.model.proto, graph_b.model.proto
     return [
         *_opset_rows(a, b),
         *differing_entries("metadata", _metadata(a), _metadata(b)),
-        *differing_entries("field", _fields(a), _fields(b)),
+        *differing_entries("field", _fields(graph_a), _fields(graph_b)),
     ]
 
 
@@ -33,7 +35,7 @@ def _opset_rows(a: ModelProto, b: ModelProto) -> Iterator[Change]:
     left, right = imported_versions(a.opset_import), imported_versions(b.opset_import)
     rows = list(differing_entries("opset", left, right))
     # onnxruntime imports every domain that it knows, which would fill the report.
-    added = [row for row in rows if row.op == "added"]
+    added = sorted((row for row in rows if row.op == "added"), key=lambda row: row.where)
     yield from (row for row in rows if len(added) == 1 or row.op != "added")
     if len(added) > 1:
         pieces = [Piece(f"{row.where} {right[row.where]}") for row in added]
@@ -48,8 +50,13 @@ def _metadata(model: ModelProto) -> dict[str, str]:
     return {key: held[0] if len(held) == 1 else repr(held) for key, held in values.items()}
 
 
-def _fields(model: ModelProto) -> dict[str, str]:
+def _fields(graph: Graph) -> dict[str, str]:
+    model = graph.model.proto
     fields = dict(other_fields(model, _HANDLED))
+    if model.training_info:
+        fields["training_info"] = repr(
+            [graph.catalogue.in_full(graph.model, it) for it in model.training_info]
+        )
     for name, known in (("opset_import", ("domain", "version")), ("metadata_props", ("key", "value"))):
         if unknown := [found for entry in getattr(model, name) for found in other_fields(entry, known)]:
             fields[name] = repr(unknown)

@@ -41,7 +41,7 @@ def _module_table(matching: Matching) -> Table:
     a, b = matching.a, matching.b
     tally: dict[str, list[int]] = collections.defaultdict(lambda: [0, 0, 0])
     for region in matching.regions:
-        left, right = sides(matching, region)
+        left, right = (nodes[region.folded :] for nodes in sides(matching, region))
         for x in left:
             tally[_module(a, x)][0] += 1
         for y in right:

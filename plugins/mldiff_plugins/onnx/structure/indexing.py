@@ -19,7 +19,9 @@ from mldiff_plugins.onnx.structure.labels import (
     Role,
     Signature,
     constant_details,
+    constant_value,
 )
+from mldiff_plugins.onnx.structure.ordering import topological_order
 from mldiff_plugins.onnx.structure.protos import (
     NOTES,
     Fields,
@@ -92,7 +94,7 @@ class _Indexer:
             paths.add(path)
             opsets = _opsets_of(proto.opset_import) | _opsets_of(function.opset_import)
             self._add_body(Body(function, path, opsets), path, None)
-        self._sort()
+        self.graph.order = topological_order(self.graph)
         return self.graph
 
     def _refuse(self, cause: str) -> NoReturn:
@@ -152,10 +154,9 @@ class _Indexer:
         if not isinstance(proto, FunctionProto):
             return other_fields(proto, _GRAPH_FIELDS)
         defaults = {
-            # A graph that is a default has no vertices, so its text stands for it.
             f"default of {readable(held.name)}": (
                 self.catalogue.attribute_value(self.model, held),
-                tuple(other_fields(graph, ()) for _, graph in subgraphs([held])),
+                tuple(self.catalogue.in_full(self.model, graph) for _, graph in subgraphs([held])),
             )
             for held in proto.attribute_proto
         }
@@ -242,8 +243,7 @@ class _Indexer:
                 graph.operands[vertex].append(self._add_body(inner, f"{scope.place}{name}/", scope))
 
     def _read_spelling(self, node: NodeProto, body: Body, scope: _Scope) -> _Spelt:
-        is_constant = node.op_type == "Constant" and not standard_domain(node.domain) and not node.overload
-        if is_constant and (tensor := self.model.constant(node)):
+        if tensor := constant_value(self.model, node):
             value = self.catalogue.values.number(tensor)
             return _Spelt(self.catalogue.of_constant(value, constant_details(node)), tensor)
         signature = self.catalogue.signature(self.model, node, self.graph.defaults, body.opsets, scope.place)
@@ -296,32 +296,3 @@ class _Indexer:
         while items and items[-1] == empty:
             items.pop()
             self.graph.padding[vertex] += 1
-
-    def _sort(self) -> None:
-        """Keep the file's order where it is topological."""
-        graph = self.graph
-        placed = [False] * len(graph)
-        # The main graph's vertex comes early, but needs its outputs.
-        for vertex in [ABSENT, *range(MAIN + 1, len(graph)), MAIN]:
-            for operand in graph.operands[vertex]:
-                if not placed[operand]:
-                    self._place_operands(vertex, placed)
-                    break
-            if not placed[vertex]:
-                placed[vertex] = True
-                graph.order.append(vertex)
-
-    def _place_operands(self, root: int, placed: list[bool]) -> None:
-        graph = self.graph
-        path = {root: iter(graph.operands[root])}
-        while path:
-            vertex, operands = next(reversed(path.items()))
-            operand = next((operand for operand in operands if not placed[operand]), None)
-            if operand is None:
-                path.popitem()
-                placed[vertex] = True
-                graph.order.append(vertex)
-            elif operand in path:
-                self._refuse(f"the graph has a cycle through {graph.where(operand)!r}")
-            else:
-                path[operand] = iter(graph.operands[operand])

@@ -2,12 +2,14 @@
 
 import enum
 from collections.abc import Hashable
+from typing import Any
 
 import attrs
 from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto
 
 from mldiff import InputError
-from mldiff_plugins.onnx.storage.model import Model
+from mldiff_plugins.onnx.storage.model import TENSOR_FIELDS, Model, tensor_protos
+from mldiff_plugins.onnx.storage.tensors import Tensor
 from mldiff_plugins.onnx.structure import operators
 from mldiff_plugins.onnx.structure.defaults import ByName, Defaults, is_implied
 from mldiff_plugins.onnx.structure.protos import (
@@ -24,11 +26,6 @@ from mldiff_plugins.onnx.structure.values import Values, tensor_details
 KNOWN_AS = "known as"
 _NODE_FIELDS = NOTES | {"input", "output", "op_type", "domain", "overload", "attribute"}
 _HELD_MESSAGES = NOTES | {"t", "tensors", "sparse_tensor", "sparse_tensors", "g", "graphs"}
-_CONSTANT_FIELDS = {"value": "t", "sparse_value": "sparse_tensor"} | {
-    f"value_{kind}{plural}": f"{kind}s" if plural else kind[0]
-    for kind in ("float", "int", "string")
-    for plural in ("", "s")
-}
 
 
 class Role(enum.StrEnum):
@@ -114,6 +111,16 @@ class Labels:
         graphs = attribute.HasField("g"), len(attribute.graphs)
         return other_fields(attribute, _HELD_MESSAGES), tuple(tensors), graphs
 
+    def in_full(self, model: Model, message: Any) -> Fields:
+        """A message that has no vertices, as it is written. Its tensors' values may not be in memory."""
+        copy = type(message).FromString(message.SerializeToString())
+        numbers = []
+        for tensor in tensor_protos(copy):
+            numbers.append(self.values.number(model.tensor(tensor)))
+            for field in TENSOR_FIELDS - {"dims", "data_type"}:
+                tensor.ClearField(field)
+        return *other_fields(copy, ()), ("values", tuple(numbers))
+
 
 def attribute_tensors(attribute: AttributeProto) -> list[TensorProto | SparseTensorProto]:
     single = [getattr(attribute, field) for field in ("t", "sparse_tensor") if attribute.HasField(field)]
@@ -124,10 +131,18 @@ def node_details(node: NodeProto) -> Fields:
     return other_fields(node, _NODE_FIELDS)
 
 
+def constant_value(model: Model, node: NodeProto) -> Tensor | None:
+    """The value of a Constant node, if that is all that its attribute holds."""
+    if node.op_type != "Constant" or standard_domain(node.domain) or node.overload:
+        return None
+    for attribute in node.attribute:
+        held = {field.name for field, _ in attribute.ListFields()} - NOTES - {"type"}
+        is_mistyped = attribute.HasField("t") and attribute.type != AttributeProto.TENSOR
+        if is_mistyped or len(held) > 1 or other_fields(attribute, held | NOTES | {"type"}):
+            return None
+    return model.constant(node)
+
+
 def constant_details(node: NodeProto) -> Fields:
     """Whatever a Constant node holds besides its values and its notes."""
-    (attribute,) = node.attribute
-    own = other_fields(attribute, {*NOTES, "type", _CONSTANT_FIELDS[attribute.name]})
-    if attribute.HasField("t") and attribute.type != AttributeProto.TENSOR:
-        own += (("type", attribute.type),)
-    return sum(map(tensor_details, attribute_tensors(attribute)), node_details(node) + own)
+    return sum(map(tensor_details, attribute_tensors(node.attribute[0])), node_details(node))

@@ -78,10 +78,16 @@ class Matching:
             return x in a.tensors and y in b.tensors
         return 2 if self.partner_of_a[x] == y else self.partner_of_a[x] == self.partner_of_b[y] == UNPAIRED
 
+    @functools.cached_property
+    def hosts(self) -> set[tuple[int, int]]:
+        """The matched layers into whose weights a region was folded."""
+        return {region.kin[0] for region in self.regions if region.folded}
+
     def tensor_pairs(self) -> list[tuple[str, str]]:
         """The names of the values that the nodes of both main graphs make, and that should be equal."""
         a, b = self.a, self.b
-        found = [*self.pairs(), *(pair for region in self.regions for pair in region.outputs)]
+        found = [pair for pair in self.pairs() if pair not in self.hosts]
+        found += [pair for region in self.regions for pair in region.outputs]
         ranks = {vertex: rank for rank, vertex in enumerate(a.order)}
         return [
             (a.names[x], b.names[y])

@@ -8,6 +8,7 @@ import attrs
 
 from mldiff_plugins.onnx.structure.graph import UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import Role
+from mldiff_plugins.onnx.structure.operators import LAYERS
 
 if TYPE_CHECKING:
     from mldiff_plugins.onnx.structure.matching import Matching
@@ -22,13 +23,15 @@ _ENDS = (Role.INPUT, Role.OUTPUT)
 class Region:
     """Each side's vertices in topological order, and the values of A and B that take each other's place.
 
-    `kin` pairs each MatMul or Conv in it with its fused or quantised form.
+    `kin` pairs each MatMul or Conv in it with its fused or quantised form. Such a pair is still matched
+    only if the region is `folded`: all that the other side has is that layer, with other weights.
     """
 
     a: list[int] = attrs.Factory(list)
     b: list[int] = attrs.Factory(list)
     outputs: list[tuple[int, int]] = attrs.Factory(list)
     kin: list[tuple[int, int]] = attrs.Factory(list)
+    folded: bool = False
 
 
 class _Sets:
@@ -71,7 +74,32 @@ def find_regions(matching: "Matching", kin: list[tuple[int, int]]) -> list[Regio
         regions[sets.find(x if x in left else ~y)].outputs.append((x, y))
     for x, y in kin:
         regions[sets.find(x)].kin.append((x, y))
-    return list(regions.values())
+    return [_with_host(matching, region) for region in regions.values()]
+
+
+def _with_host(matching: "Matching", region: Region) -> Region:
+    """A region on one side only, joined by the layer before it if that has taken it into its weights."""
+    if (region.a and region.b) or len(region.outputs) != 1:
+        return region
+    ((u, v),) = region.outputs
+    x, y = (matching.partner_of_b[v], v) if region.a else (u, matching.partner_of_a[u])
+    if UNPAIRED in (x, y) or matching.a.op(x) not in LAYERS:
+        return region
+    if any(
+        not graph.origins.keys().isdisjoint(side)
+        for graph, side in ((matching.a, region.a), (matching.b, region.b))
+    ):
+        return region  # A cast or quantiser is not folded into anything.
+    readers, members = (matching.a.readers[x], region.a) if region.a else (matching.b.readers[y], region.b)
+    left, right = _float_weights(matching.a, x), _float_weights(matching.b, y)
+    if not (left and right and left != right and set(readers) <= set(members)):
+        return region
+    return Region([x, *region.a], [y, *region.b], region.outputs, [(x, y)], folded=True)
+
+
+def _float_weights(graph: Graph, node: int) -> list[int]:
+    constants = [vertex for vertex in graph.operands[node] if vertex in graph.tensors]
+    return [graph.labels[vertex] for vertex in constants if graph.tensors[vertex].element.is_float]
 
 
 def _unmatched(graph: Graph, partners: list[int]) -> dict[int, None]:

@@ -212,7 +212,7 @@ def test_a_difference_far_into_a_list_is_located():
     for model, last in ((a, 1.0), (b, 2.0)):
         model.graph.node[0].attribute.append(helper.make_attribute("leaves", [0.0] * 500 + [last]))
     (row,) = compare(a, b).section("nodes").changes
-    assert row.note == "1 of 501 elements differ, first at 500: 1.0 → 2.0."
+    assert row.note.endswith("1 of 501 elements differ, first at 500: 1.0 → 2.0.")
 
 
 def test_weights_that_differ_only_between_the_sampled_places_are_told_apart():

@@ -105,6 +105,23 @@ def test_a_weight_is_followed_into_a_fusion_and_through_a_transpose():
     assert found == {"w": ("transposed", 0), "bias": ("values", 1)}
 
 
+def test_weights_of_one_size_in_a_fusion_are_paired_by_closeness():
+    a = graph("p = Mul (x, gain)  y = Add (p, bias)", "float[2] gain = {1, 2}, float[2] bias = {-3, 4}")
+    b = graph("y = local.Affine (x, u, v)", "float[2] u = {-3, 4.125}, float[2] v = {1.125, 2}")
+    found = {row.data["name_a"]: row.data["name_b"] for row in compare(a, b).section("weights").changes}
+    assert found == {"gain": "v", "bias": "u"}
+
+
+def test_a_node_that_was_folded_into_a_layer_is_a_rewrite_of_both():
+    a = graph(
+        "c = Conv (x, w)  y = BatchNormalization (c, s, s, s, s)", "float[1, 1, 1] w = {2}, float[1] s = {4}"
+    )
+    report = compare(a, graph("y = Conv (x, w, b)", "float[1, 1, 1] w = {4}, float[1] b = {-4}"))
+    assert rows(report)[0] == "rewrites changed rewrite y: Conv, BatchNormalization → Conv"
+    assert [section.total for section in report.sections[:4]] == [0, 1, 0, 1]
+    assert report.metrics["nodes_matched"] == 1
+
+
 def test_a_layer_that_a_quantiser_left_in_float_is_named():
     second = "float[2, 2] w = {5, 6, 7, 8}"
     a = graph("p = MatMul (x, v)  [last] y = MatMul (p, w)", f"float[2, 2] v = {{1, 2, 3, 4}}, {second}")

@@ -85,6 +85,17 @@ def test_any_nan_equals_any_nan():
     assert compare(model(0x7FC00000), model(0xFFC00001)).verdict == "same"
 
 
+def test_a_large_tensor_counts_even_where_no_node_reads_it():
+    def model(last):
+        built = graph("y = Exp (x)")
+        state = numpy_helper.from_array(np.float32([*range(5000), last]), "state")
+        built.training_info.add().algorithm.initializer.append(state)
+        return built
+
+    assert compare(model(1), model(1)).verdict == "same"
+    assert [row.where for row in compare(model(1), model(2)).section("model").changes] == ["training_info"]
+
+
 def rings(*sizes):
     """Dead twins joined in rings. No hash of a neighbourhood tells one ring of six from two of three."""
     nodes = []

@@ -4,7 +4,7 @@ import collections
 import functools
 from collections.abc import Callable, Hashable, Iterable
 
-from mldiff_plugins.onnx.structure.graph import UNPAIRED
+from mldiff_plugins.onnx.structure.graph import UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.matcher.pairs import Keyed, Pairs, shared_buckets, unique_pairs
 from mldiff_plugins.onnx.structure.matcher.views import SAME_OPERATOR, Likeness, View
 from mldiff_plugins.onnx.structure.operators import TRANSPARENT, family
@@ -171,11 +171,10 @@ class Growth:
             left, right = self._paired_reads(x, y)
             if left.isdisjoint(right):
                 return False
+        if op == "Mul" and _rescales(a.graph, x) != _rescales(b.graph, y):
+            return False
         if op not in TRANSPARENT and a.key(x, Likeness.VALUES) == b.key(y, Likeness.VALUES):
             return True
-        if a.graph.is_commutative(x) and [] != _scalars(a, x) != _scalars(b, y) != []:
-            # A quantiser's Mul by a scale is not the model's Mul by 0.5, unless it is in that very place.
-            return self._place(a, x) is not None and self._place(a, x) == self._place(b, y)
         # One may be the merger of the other with a neighbour, as of two Transposes in a row.
         return is_layer or _rivals(a, x) == _rivals(b, y)
 
@@ -184,10 +183,12 @@ def _alike(view: View, likeness: Likeness, vertices: list[int]) -> Keyed:
     return [(view.key(vertex, likeness), vertex) for vertex in vertices if view.is_free(vertex)]
 
 
-def _scalars(view: View, vertex: int) -> list[bool]:
-    """Whether each of a node's constants is a single number."""
-    tensors = view.graph.tensors
-    return [tensors[operand].size == 1 for operand in view.operands[vertex] if operand in tensors]
+def _rescales(graph: Graph, vertex: int) -> bool:
+    """Whether a Mul is one that a quantiser adds round an integer product, and not one of the model's."""
+    makers = (graph.maker(graph.origin(operand)) for operand in graph.operands[vertex])
+    return any(
+        graph.op(maker) in ("MatMulInteger", "ConvInteger", "DynamicQuantizeLinear") for maker in makers
+    )
 
 
 def _rivals(view: View, vertex: int) -> list[bool]:

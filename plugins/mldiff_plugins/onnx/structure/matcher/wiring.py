@@ -21,8 +21,9 @@ def pair_by_wiring(pairs: Pairs) -> None:
         return
     left, right = _census(a), _census(b)
     uneven = {key for key, _ in left.items() ^ right.items()}
+    blurred_a, blurred_b = _blurred(pairs, uneven)
     try:
-        partners = walk_in_lockstep(*_blurred(pairs, uneven), _SEARCH_STEPS)
+        partners = walk_in_lockstep(blurred_a, blurred_b, _SEARCH_STEPS)
     except UndecidedError:
         return
     if partners is None:

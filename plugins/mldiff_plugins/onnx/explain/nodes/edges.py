@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mldiff import Piece
 from mldiff.toolkit.numbers import count
-from mldiff_plugins.onnx.explain.attributes import Difference, detail_differences
+from mldiff_plugins.onnx.explain.nodes.attributes import Difference, detail_differences
 from mldiff_plugins.onnx.structure.graph import ABSENT, MAIN, UNPAIRED, Graph
 from mldiff_plugins.onnx.structure.labels import KNOWN_AS, Role
 from mldiff_plugins.onnx.structure.matching import Matching
@@ -27,6 +27,8 @@ class Edges:
         if x in a.bodies and x != MAIN:
             yield from self._body_differences(x, y)
         operands = [(at, u, v) for at, (u, v) in enumerate(self.matching.aligned(x, y)) if partners[u] != v]
+        if (x, y) in self.matching.hosts:  # Its new bias is part of the rewrite.
+            operands = [(at, u, v) for at, u, v in operands if ABSENT not in (u, v)]
         if rewired := [(at, u, v) for at, u, v in operands if self._is_rewired(u, v)]:
             yield self._rewiring(rewired, is_output=a.role(x) is Role.OUTPUT)
         for _, u, v in operands:

@@ -6,10 +6,10 @@ import attrs
 
 from mldiff import Change, Piece
 from mldiff.toolkit.numbers import count
-from mldiff_plugins.onnx.explain.attributes import Difference, label_differences
 from mldiff_plugins.onnx.explain.diagrams import diagram
-from mldiff_plugins.onnx.explain.edges import Edges
 from mldiff_plugins.onnx.explain.groups import common_name, common_pattern, grouped, op_between
+from mldiff_plugins.onnx.explain.nodes.attributes import Difference, label_differences
+from mldiff_plugins.onnx.explain.nodes.edges import Edges
 from mldiff_plugins.onnx.explain.rewrites import fate, is_single, sides
 from mldiff_plugins.onnx.explain.spelling import attributes_text
 from mldiff_plugins.onnx.structure.graph import MAIN, Graph
@@ -87,8 +87,8 @@ def _row(matching: Matching, group: list[_Found]) -> Change:
         leading[0] = Piece(f"{len(group):,} × {op}", leading[0].note)
     elif len(group) > 1:
         note = f"{count(len(group), f'{op} node' if graph.is_node(vertex) else 'place')}. {note}"
-    elif it.kind not in ("node", "op") and op not in where and graph.is_node(vertex):
-        left[0] = Piece(left[0].text, ", ".join(filter(None, [op, left[0].note])))
+    elif it.kind not in ("node", "op") and op.lower() not in where.lower() and graph.is_node(vertex):
+        note = f"The operator is {op}. {note}"
     data = {
         "node_a": names_a[0] if names_a else None,
         "node_b": names_b[0] if names_b else None,

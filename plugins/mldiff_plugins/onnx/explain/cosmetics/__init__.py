@@ -10,7 +10,7 @@ from onnx import ModelProto
 
 from mldiff import Change, Piece
 from mldiff.toolkit.numbers import count
-from mldiff_plugins.onnx.explain.encoding import encoding_rows
+from mldiff_plugins.onnx.explain.cosmetics.encoding import encoding_rows
 from mldiff_plugins.onnx.explain.groups import common_name
 from mldiff_plugins.onnx.explain.settings import differing_entries
 from mldiff_plugins.onnx.explain.spelling import shortened
