@@ -69,7 +69,7 @@ def large_weights(bench, row):
             folder.mkdir()
             a, b = (save(mlp(layers, count), folder / f"{count}.onnx") for count in (0, changed))
             measures[layers, changed] = row(
-                label, a, b, runs=1, tenfold_of=measures.get((layers / 10, changed)), **targets
+                label, a, b, runs=2, tenfold_of=measures.get((layers / 10, changed)), **targets
             )
             shutil.rmtree(folder)
     if bench.wanted(label := "5 GB of external data, one weight changed"):

@@ -8,9 +8,11 @@ import xxhash
 
 from mldiff_plugins.onnx.storage.elements import Array, ElementType, canonical_bytes, differing
 from mldiff_plugins.onnx.storage.payloads import Payload
+from mldiff_plugins.onnx.storage.threads import THREADS, threaded_starmap
 
 CHUNK_ELEMENTS = 1 << 17
 _SAMPLE_ELEMENTS = 256
+_CHUNKS_WORTH_THREADS = 8
 
 # glibc hands freed memory back to the system until it has seen a larger block freed. Without this one,
 # which is never touched, each chunk faults its pages in anew, and takes four times as long.
@@ -90,7 +92,13 @@ class Numbers(Tensor):
         # Payloads are equal if they are the same bytes in memory or the same place in the same file.
         if self.payload == other.payload:
             return True
-        for start, stop in chunk_bounds(self.size, 2 * CHUNK_ELEMENTS):
+        chunks = list(chunk_bounds(self.size, 2 * CHUNK_ELEMENTS))
+        if len(chunks) < _CHUNKS_WORTH_THREADS:
+            return self._same_in(chunks, other)
+        return all(threaded_starmap(self._same_in, [(chunks[n::THREADS], other) for n in range(THREADS)]))
+
+    def _same_in(self, chunks: list[tuple[int, int]], other: "Numbers") -> bool:
+        for start, stop in chunks:
             raws = self.raw(start, stop), other.raw(start, stop)
             # Unequal bytes may be two NaNs, or padding.
             if raws[0] != raws[1] and differing(*(self.element.unpack(r, stop - start) for r in raws)).any():

@@ -2,12 +2,12 @@
 
 import collections
 import math
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mldiff import Change, Piece, Section, Table, spell_non_finite
 from mldiff_plugins.onnx.explain.groups import common_name
+from mldiff_plugins.onnx.storage.threads import threaded_starmap
 from mldiff_plugins.onnx.weights.boxes import Stored, Values
 from mldiff_plugins.onnx.weights.measuring import Measure, Spot, expected_perm, measure, real_values
 from mldiff_plugins.onnx.weights.remarks import distance_remarks, range_remarks, spelt
@@ -15,7 +15,6 @@ from mldiff_plugins.onnx.weights.values import Weight
 
 _MOST_VALUES_SHOWN = 8
 _WORTH_A_THREAD = 1 << 16  # Elements in the average tensor.
-_MOST_THREADS = 4
 
 
 def weights_section(
@@ -31,11 +30,7 @@ def weights_section(
 def _measured(pairs: Sequence[tuple[Weight, Weight]]) -> list["_Pair"]:
     if sum(a.tensor.size for a, _ in pairs) <= _WORTH_A_THREAD * max(len(pairs), 64):
         return [_Pair(a, b) for a, b in pairs]
-    from concurrent.futures import ThreadPoolExecutor
-
-    # Reading files and numpy's loops both release the interpreter's lock.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
-        return list(threads.map(lambda pair: _Pair(*pair), pairs))
+    return threaded_starmap(_Pair, pairs)
 
 
 def _summary(pairs: Sequence["_Pair"]) -> str:

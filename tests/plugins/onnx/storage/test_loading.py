@@ -141,7 +141,7 @@ def test_values_past_4_gb_are_compared_in_flat_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert not equal
-    assert peak < 8 << 20
+    assert peak < 16 << 20
 
 
 def test_a_file_that_changes_after_loading_is_an_error(model, tmp_path):

@@ -48,6 +48,16 @@ def test_one_flipped_bit_is_found(code, place):
     assert not tensor_of(a).equals(tensor_of(b))
 
 
+def test_a_change_is_found_in_whichever_part_a_thread_takes():
+    a = np.zeros(20 * CHUNK_ELEMENTS + 1, np.uint8)
+    zeros = tensor_of(a)
+    assert zeros.equals(tensor_of(a))
+    for place in range(0, a.size, CHUNK_ELEMENTS):
+        b = a.copy()
+        b[place] = 1
+        assert not zeros.equals(tensor_of(b))
+
+
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8", "c16"])
 def test_nan_equals_any_nan_and_the_zeros_differ(dtype):
     a, b = tensor_of(np.array([np.nan, 1], dtype)), tensor_of(np.array([-np.nan, 1], dtype))
