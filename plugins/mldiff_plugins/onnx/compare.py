@@ -39,8 +39,9 @@ def compare_models(a: Model, b: Model, options: Options, context: Context) -> Fi
     with _without_collection():
         matching = Matching(*index_models(a, b))
         findings = _findings(matching, options.strict)
-    if not options.run:
-        return findings
+        if not options.run:
+            del matching  # Before the collector wakes up to it.
+            return findings
     from mldiff_plugins.onnx.run import judge_behaviour
 
     return judge_behaviour(findings, a, b, matching, options, context)

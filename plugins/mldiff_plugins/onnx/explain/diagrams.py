@@ -56,7 +56,8 @@ class _Side:
 
     def _above(self, vertex: int) -> list[int]:
         graph = self.graph
-        return [graph.maker(v) for v in graph.inputs(vertex) if v != ABSENT and v not in graph.tensors]
+        operands = graph.inputs(vertex)[: 2 * _MOST_NODES]
+        return [graph.maker(v) for v in operands if v != ABSENT and v not in graph.tensors]
 
     def _below(self, vertex: int) -> list[int]:
         graph = self.graph

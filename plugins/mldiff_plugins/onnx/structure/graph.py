@@ -156,9 +156,12 @@ class Graph:
 
     @functools.cached_property
     def unread(self) -> list[int]:
-        return sorted(set(range(len(self))).difference(itertools.chain.from_iterable(self.operands)))
+        is_unread = bytearray([True]) * len(self)
+        for operand in itertools.chain.from_iterable(self.operands):
+            is_unread[operand] = False
+        return list(itertools.compress(range(len(self)), is_unread))
 
-    @property
+    @functools.cached_property
     def unused_constants(self) -> list[int]:
         return [vertex for vertex in self.unread if vertex in self.tensors] if self.tensors else []
 
