@@ -95,15 +95,19 @@ def _same_ids(pair: "Pair", a: Tokens, b: Tokens, at_a: Ints, at_b: Ints) -> Fla
     return same if pair.overlap.numbers is None else same & pair.same_pieces(a, at_a, b, at_b)
 
 
+def _same_spans(a: Tokens, b: Tokens, at_a: Ints, at_b: Ints) -> Flags:
+    same: Flags = (a.starts.take(at_a) == b.starts.take(at_b)) & (a.ends.take(at_a) == b.ends.take(at_b))
+    return same
+
+
 def _same_splits(pair: "Pair", a: Tokens, b: Tokens, at_a: Ints, at_b: Ints) -> Flags:
-    starts, ends = a.starts.take(at_a), a.ends.take(at_a)
-    same: Flags = (starts == b.starts.take(at_b)) & (ends == b.ends.take(at_b))
+    same = _same_spans(a, b, at_a, at_b)
     if not pair.trims:
         # A space that a tokenizer puts before the text has no width, but is a difference.
         spaced_a = pair.a.lexicon.starts_with_space.take(a.rows)
         same &= spaced_a.take(at_a) == pair.b.lexicon.starts_with_space.take(b.rows).take(at_b)
     # Where a span does not say what a token holds, the pieces must agree.
-    vague = (same & (_is_vague(a).take(at_a) | _is_vague(b).take(at_b))).nonzero()[0]
+    vague = (same & (_is_vague(a)[at_a] | _is_vague(b)[at_b])).nonzero()[0]
     same[vague] = pair.same_pieces(a, at_a[vague], b, at_b[vague])
     return same
 
@@ -140,18 +144,15 @@ def _joined(found: Segments, is_wide: Flags) -> tuple[Segments, Flags]:
 
 def _without_shared_ends(found: Segments, is_wide: Flags, same: _SameTokens) -> Segments:
     """Of several tokens that have no width, such as a doubled BOS, only those that differ remain."""
-    narrow = (~is_wide).nonzero()[0]
-    for edge_a, edge_b, inside, step in (
-        (found.first_a, found.first_b, 0, 1),
-        (found.stop_a, found.stop_b, -1, -1),
-    ):
-        rows = narrow
-        while len(
-            rows := rows[
-                (found.first_a[rows] < found.stop_a[rows]) & (found.first_b[rows] < found.stop_b[rows])
-            ]
-        ):
-            rows = rows[same(edge_a[rows] + inside, edge_b[rows] + inside)]
+
+    def with_both_sides(rows: Ints) -> Ints:
+        return rows[(found.first_a[rows] < found.stop_a[rows]) & (found.first_b[rows] < found.stop_b[rows])]
+
+    openings, closings = (found.first_a, found.first_b, 0, 1), (found.stop_a, found.stop_b, -1, -1)
+    for edge_a, edge_b, to_token, step in (openings, closings):
+        rows: Ints = (~is_wide).nonzero()[0]
+        while len(rows) and len(rows := with_both_sides(rows)):
+            rows = rows[same(edge_a[rows] + to_token, edge_b[rows] + to_token)]
             edge_a[rows] += step
             edge_b[rows] += step
     return found
@@ -178,12 +179,8 @@ def _any_in(flags: Flags, first: Ints, stop: Ints) -> Flags:
 
 
 def _kinds(pair: "Pair", found: Segments, a: Tokens, b: Tokens) -> Ints:
-    def same_spans(at_a: Ints, at_b: Ints) -> Flags:
-        same: Flags = (a.starts.take(at_a) == b.starts.take(at_b)) & (a.ends.take(at_a) == b.ends.take(at_b))
-        return same
-
     kinds = np.full(len(found.first_a), SPLIT, np.int8)
-    if len(in_step := _pairwise(found, same_spans).nonzero()[0]):
+    if len(in_step := _pairwise(found, functools.partial(_same_spans, a, b)).nonzero()[0]):
         same_ids = _pairwise(found[in_step], lambda at_a, at_b: a.ids[at_a] == b.ids[at_b])
         kinds[in_step] = np.where(same_ids | (pair.by == "splits"), PIECE, ID)
     kinds[_any_in(pair.a.lexicon.is_special.take(a.rows), found.first_a, found.stop_a)] = SPECIAL

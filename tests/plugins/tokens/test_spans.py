@@ -108,6 +108,10 @@ def test_a_minimal_tokenizer_that_normalises():
     ]
 
 
+def test_a_bos_is_told_from_the_same_token_in_the_text():
+    assert spans(side_of(Toy(before=[BOS])), [" <s>"]) == [[(0, 0, 1), (0, 1, 1), (1, 4, 1)]]
+
+
 def saved_tokenizer(folder, **parts):
     path = folder / "tokenizer.json"
     path.write_text(json.dumps({"version": "1.0", "added_tokens": [], **parts}))

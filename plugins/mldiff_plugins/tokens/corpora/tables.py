@@ -78,12 +78,13 @@ class CsvFile:
             for number, line in enumerate(head, 1)
             for delimiter in delimiters
         ]
-        for (number, delimiter, names), fold in itertools.product(readings, (str.strip, str.casefold)):
-            folded = [fold(name) for name in names]
-            if folded.count(fold(field)) > 1:
+        for number, delimiter, names in readings:
+            alike = [column for column, name in enumerate(names) if name.casefold() == field.casefold()]
+            columns = [column for column in alike if names[column] == field] or alike
+            if len(columns) > 1:
                 raise InputError(f"{self.source.name}: more than one column is named {field!r}")
-            if fold(field) in folded:
-                return number, delimiter, folded.index(fold(field)), len(names)
+            if columns:
+                return number, delimiter, columns[0], len(names)
         likeliest = max((names for _, _, names in readings[: 3 * len(_DELIMITERS)]), key=len, default=[])
         raise InputError(f"{self.source.name}: {_no_such_field(field, likeliest)}")
 

@@ -3,9 +3,11 @@
 import functools
 import re
 import unicodedata
+from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from mldiff_plugins.tokens.batch import UNKNOWN, Batch, Flags, Ints, offsets, ranges, runs
 from mldiff_plugins.tokens.spans.folds import WHITESPACE, Fold, Folds
@@ -66,9 +68,10 @@ class _Units:
             at = kept.nonzero()[0]
             self.which, self.starts, self.ends = self.which.take(at), self.starts.take(at), self.ends.take(at)
 
-    def spread(self, values: list[bool] | list[int]) -> np.ndarray:
+    def spread(self, values: list[bool] | list[int]) -> NDArray[Any]:
         """A value for each unit, from one for each distinct text."""
-        return np.take(np.array(values), self.which)
+        spread: NDArray[Any] = np.array(values).take(self.which)
+        return spread
 
 
 def fold(batch: Batch, rows: Ints, lexicon: Lexicon) -> Folded:

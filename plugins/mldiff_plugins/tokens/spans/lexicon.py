@@ -42,10 +42,6 @@ class Lexicon:
     def spell(self, rows: Ints) -> bytes:
         return b"".join(self.spellings.take(rows).tolist())
 
-    def words_of(self, rows: Ints, skip: Ints) -> Ints:
-        """Eight bytes of each piece, from `skip` on, as one integer."""
-        return words_at(self._blob, self._offsets[rows] + skip)
-
     def spell_own(self, texts: Sequence[str]) -> list[bytes]:
         """The joined pieces that the engine itself gives for each text."""
         ids, counts = self.engine.encode_batch(texts, False)
@@ -93,16 +89,21 @@ class Lexicon:
         return sums(solid_flags(self._blob), self.lengths)
 
     @functools.cached_property
-    def _offsets(self) -> Ints:
+    def offsets(self) -> Ints:
+        """Where each piece starts in `words`."""
         return offsets(self.lengths)[:-1]
 
     @functools.cached_property
+    def words(self) -> Ints:
+        return words_of(self._blob)
+
+    @functools.cached_property
     def first_words(self) -> Ints:
-        return words_at(self._blob, self._offsets)
+        return self.words[self.offsets]
 
     @functools.cached_property
     def starts_with_space(self) -> Flags:
-        return ~solid_flags(self._blob)[self._offsets] & (self.lengths > 0)
+        return ~solid_flags(self._blob)[self.offsets] & (self.lengths > 0)
 
     @functools.cached_property
     def is_special(self) -> Flags:
@@ -135,7 +136,8 @@ class Lexicon:
 
     @functools.cached_property
     def _blob(self) -> bytes:
-        return b"".join(self.spellings.tolist()) + bytes(WORD_BYTES)
+        """All the spellings, and one byte more for an empty last one to point at."""
+        return b"".join(self.spellings.tolist()) + FOREIGN
 
     @functools.cached_property
     def _alphabet(self) -> frozenset[str]:
@@ -169,7 +171,6 @@ def solid_flags(data: bytes) -> Flags:
     return np.frombuffer(data.translate(_IS_SOLID), bool)
 
 
-def words_at(data: bytes, places: Ints) -> Ints:
-    """The eight bytes from each place on, as one integer. `data` has that many to spare at its end."""
-    words = np.ndarray(len(data) - WORD_BYTES + 1, f"V{WORD_BYTES}", data, strides=1)
-    return words[places].view("<u8")
+def words_of(data: bytes) -> Ints:
+    """For each offset and the end, the eight bytes from there on as one integer."""
+    return np.ndarray(len(data) + 1, "<u8", data + bytes(WORD_BYTES), strides=1).copy()

@@ -36,6 +36,6 @@ def silence_specials(rows: Ints, counts: Ints, batch: Batch, lexicon: Lexicon) -
 def _opening(places: Ints, piece: bytes, text: str) -> int:
     """How many more times a document's tokens open with this piece than its text does."""
     in_tokens = int((places == np.arange(len(places))).sum())
-    start = text.lstrip().encode()
+    start = text.encode()
     in_text = next(n for n in itertools.count() if not start.startswith(piece, n * len(piece)))
     return max(in_tokens - in_text, 0)
