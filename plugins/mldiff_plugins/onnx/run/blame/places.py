@@ -10,7 +10,7 @@ from mldiff_plugins.onnx.run.blame.joints import find_joints
 from mldiff_plugins.onnx.run.inputs.slots import Sample
 from mldiff_plugins.onnx.run.outputs import Output
 from mldiff_plugins.onnx.run.pair import Pair
-from mldiff_plugins.onnx.run.tolerance import Gap
+from mldiff_plugins.onnx.run.tolerance import Gap, merged
 
 MOST_TRACES = 4
 
@@ -75,17 +75,16 @@ def _error(place: Place) -> tuple[bool, float]:
 
 
 def _worth_tracing(pair: Pair, samples: Sequence[Sample], outputs: Sequence[Output]) -> list[int]:
-    """The worst sample, and then each that fails in another way: of another flavour, or on other outputs."""
+    """The first sample, which is the smallest, to fail in each way: by flavour and outputs. Worst first."""
     gaps = [[output.gaps[number] for output in outputs if output.gaps] for number in range(len(samples))]
-    worst = [max((gap.severity for gap in row), default=(False, 0.0)) for row in gaps]
     ways: dict[object, int] = {}
-    for number in sorted(range(len(samples)), key=worst.__getitem__, reverse=True):
-        may_overflow = samples[number].flavour == "large" and any(
-            pair.is_16_bit(out.name_a, out.name_b) for out in outputs
-        )
-        if not ways or worst[number][0] or may_overflow:
-            ways.setdefault((samples[number].flavour, *(gap.kind for gap in gaps[number])), number)
-    return list(ways.values())[:MOST_TRACES]
+    for number, sample in enumerate(samples):
+        ways.setdefault((sample.flavour, *(gap.kind for gap in gaps[number])), number)
+    worst = {number: merged(gaps[number]) for number in ways.values()}
+    first, *others = sorted(worst, key=lambda number: worst[number].severity, reverse=True)
+    may_overflow = any(pair.is_16_bit(output.name_a, output.name_b) for output in outputs)
+    others = [n for n in others if worst[n].kind or (may_overflow and samples[n].flavour == "large")]
+    return [first, *others][:MOST_TRACES]
 
 
 def _inside(place: Place) -> Iterable[str]:
