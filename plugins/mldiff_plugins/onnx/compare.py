@@ -18,13 +18,6 @@ from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.structure.indexing import index_models
 from mldiff_plugins.onnx.structure.matching import Matching
 
-_UNITEMISED = Change(
-    "changed",
-    "node",
-    "graph",
-    note="The graphs differ in a way that mldiff does not itemise.",
-    data={"count": 1},
-)
 _UNDECIDED = Problem("the graphs are so symmetric that the search for a proof of sameness was given up")
 _NOUNS = {
     "interface": "interface change",
@@ -60,20 +53,7 @@ def _without_collection() -> Iterator[None]:
 
 
 def _findings(matching: Matching, strict: bool) -> Findings:
-    settings = setting_rows(matching.a, matching.b)
-    nodes = node_rows(matching)
-    differences = [
-        Section("interface", "Inputs and outputs", interface_rows(matching)),
-        Section("rewrites", "Rewrites", rewrite_rows(matching)),
-        Section("nodes", "Nodes", nodes),
-        weight_section(matching),
-        Section("model", "Model settings", settings),
-    ]
-    explained = any(section.total for section in differences[:-1]) or any(
-        row.kind == "opset" for row in settings
-    )
-    if matching.proved is False and not explained:
-        differences[2] = Section("nodes", "Nodes", [_UNITEMISED])
+    differences = _differences(matching)
     cosmetic = Section("cosmetic", "Cosmetic", cosmetic_rows(matching), decides=strict)
     counts = Section("counts", "Counts", decides=False, figures=count_tables(matching))
     metrics = {
@@ -84,6 +64,24 @@ def _findings(matching: Matching, strict: bool) -> Findings:
     problems = [_UNDECIDED] if matching.proved is None else []
     headline = _headline(metrics["nodes_a"], metrics["nodes_b"], differences, cosmetic)
     return Findings(headline, metrics, [*differences, counts, cosmetic], problems)
+
+
+def _differences(matching: Matching) -> list[Section]:
+    interface, rewrites, nodes = interface_rows(matching), rewrite_rows(matching), node_rows(matching)
+    weights, settings = weight_section(matching), setting_rows(matching.a, matching.b)
+    opsets = [row for row in settings if row.kind == "opset"]
+    # The verdict is the proof's, whether or not the rows account for it.
+    if matching.proved is False and not any([interface, rewrites, nodes, weights.total, opsets]):
+        note = "The graphs differ in a way that mldiff does not itemise."
+        data = {"node_a": None, "node_b": None, "attribute": None, "count": 1}
+        nodes = [Change("changed", "node", "graph", note=note, data=data)]
+    return [
+        Section("interface", "Inputs and outputs", interface),
+        Section("rewrites", "Rewrites", rewrites),
+        Section("nodes", "Nodes", nodes),
+        weights,
+        Section("model", "Model settings", settings),
+    ]
 
 
 def _headline(nodes_a: int, nodes_b: int, differences: Sequence[Section], cosmetic: Section) -> str:

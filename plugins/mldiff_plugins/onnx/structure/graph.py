@@ -40,8 +40,8 @@ class Body:
 class Graph:
     """`commutative` is by label, and the other lists by vertex.
 
-    `scopes` holds the body that it is in, `names` the name
-    of its value, and `spellings` what a node or initializer is without its names. `order` is topological.
+    `scopes` holds the body that a vertex is in, `names` the name of its value, and `spellings` what a node or
+    initializer is without its names. `order` is topological.
     `padding` counts the empty names that were dropped from the end of a node's inputs and outputs.
     """
 

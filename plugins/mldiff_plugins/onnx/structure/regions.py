@@ -85,10 +85,7 @@ def _with_host(matching: "Matching", region: Region) -> Region:
     x, y = (matching.partner_of_b[v], v) if region.a else (u, matching.partner_of_a[u])
     if UNPAIRED in (x, y) or matching.a.op(x) not in LAYERS:
         return region
-    if any(
-        not graph.origins.keys().isdisjoint(side)
-        for graph, side in ((matching.a, region.a), (matching.b, region.b))
-    ):
+    if any(it in matching.a.origins for it in region.a) or any(it in matching.b.origins for it in region.b):
         return region  # A cast or quantiser is not folded into anything.
     readers, members = (matching.a.readers[x], region.a) if region.a else (matching.b.readers[y], region.b)
     left, right = _float_weights(matching.a, x), _float_weights(matching.b, y)

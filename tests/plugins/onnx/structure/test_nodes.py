@@ -12,6 +12,9 @@ LOOP = """y = Loop ("", "", x) <body = b (int64 i, bool go, float[2] s) => (bool
     more = Identity (go)
     p = LeakyRelu <alpha = {}> (s)
     t = Add (p, {}) }}>"""
+SCAN = (
+    """y = Scan (x, z) <num_scan_inputs = 1, body = b (float s, float e) => (float t) {{ t = {} (s, e) }}>"""
+)
 FUNCTION = """<domain: "local", opset_import: ["": 18]>
 f <slope: float = {}> (p) => (q) {{ r = LeakyRelu <alpha: float = @slope> (p)  q = {} (r) }}"""
 
@@ -93,6 +96,11 @@ CHANGES = {
         branching("Relu (x)", "Exp (x)"),
         branching("Exp (x)", "Relu (x)"),
         ["nodes changed op y/else_branch/v: Exp → Relu", "nodes changed op y/then_branch/u: Relu → Exp"],
+    ),
+    "a scan's body": (
+        SCAN.format("Add"),
+        SCAN.format("Mul"),
+        ["nodes changed op y/body/t: Add → Mul"],
     ),
     "a loop's body": (
         LOOP.format("float[2]", 0.1, "z"),
