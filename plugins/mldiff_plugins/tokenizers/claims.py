@@ -13,6 +13,7 @@ ID_KEY = rf"""["'](?:{"|".join(ID_KEYS)})["']\s*:\s*"""
 HEADING = r"""(?:"?\w{0,20}?(?:ids?|tokens?)"?(?:\s*[:=]|[,; \t]*[\r\n])\s*+)?"""
 CONSTRUCTOR = r"(?:[\w.]{0,20}?(?:tensor|array)\(\s*+)?"
 
+_SCHEMES = {"hf": "tokenizer-folder", "tiktoken": "tiktoken"}
 # Classes by their top package and name. A live object belongs to the first of them that it inherits from.
 _LIVE_CLASSES = {
     ("tokenizers", "Tokenizer"): "tokenizers",
@@ -41,8 +42,8 @@ _ID_LIST_START = re.compile(
 
 def claim(loader: str, source: Source) -> Claim | None:
     if source.scheme:
-        is_repository = source.scheme == "hf" and source.suffix != ".onnx"
-        return Claim.SCHEME if is_repository and loader == "tokenizer-folder" else None
+        is_ours = loader == _SCHEMES.get(source.scheme) and source.suffix != ".onnx"
+        return Claim.SCHEME if is_ours else None
     if source.path is None:
         owner, strength = _live_owner(source.value)
         return strength if owner == loader else None

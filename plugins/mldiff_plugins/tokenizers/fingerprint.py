@@ -46,9 +46,6 @@ def _options(model: type) -> list[str]:
 
 
 def _state(component: Any, stage: str, name: str) -> object:
-    if type(component).__name__ == "Precompiled":
-        # It has a large table, and nothing to set.
-        return _Identity.of(component)
     try:
         return component is not None and component.__getstate__()
     except Exception as error:

@@ -11,11 +11,7 @@ from mldiff_plugins.tokenizers.idlists import ids_of
 
 
 def load(source: Source, context: Context) -> Tokenizer:
-    if isinstance(source.value, Tokenizer):
-        return source.value
-    if not callable(source.value):
-        raise InputError(f"{source.name}: is not a Python function")
-    return Function(source.value, source.name)
+    return source.value if isinstance(source.value, Tokenizer) else Function(source.value, source.name)
 
 
 class Function(Engine):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -217,6 +218,6 @@ def _added_tokens(encoder: Any) -> Any:
 
 
 def _why_unreadable(saved: str) -> str:
-    if not COMPILES and '"version":"2.' in "".join(saved[:100].split()):
+    if not COMPILES and re.search(r'"version":\s*"2\.', saved):
         return f"was saved by tokenizers 1.x; upgrade from {tokenizers.__version__} to read it"
     return "is not a valid tokenizer.json"

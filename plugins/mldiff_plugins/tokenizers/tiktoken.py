@@ -14,8 +14,6 @@ from mldiff_plugins.tokenizers.refusals import refusing
 
 def load(source: Source, context: Context) -> "Tiktoken":
     encoding = _named(source) if source.scheme else source.value
-    if not hasattr(encoding, "encode_ordinary"):
-        raise InputError(f"{source.name}: is neither tiktoken:NAME nor a tiktoken Encoding")
     return remembered(encoding, source.name, lambda: Tiktoken(encoding, source.name))
 
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from mldiff import Context, InputError, Source
+from mldiff import Context, Source
 from mldiff.toolkit.ids import Ids
 from mldiff.toolkit.tokenizer import AddedToken, Engine, Role, Step
 from mldiff_plugins.tokenizers import huggingface
@@ -18,8 +18,6 @@ _ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False, "ve
 
 def load(source: Source, context: Context) -> Engine:
     live, name = source.value, source.name
-    if not hasattr(live, "added_tokens_decoder"):
-        raise InputError(f"{name}: is not a transformers tokenizer")
     options = {key: value for key, value in vars(live).items() if isinstance(value, str | int | float | None)}
     if not live.is_fast:
         return remembered(live, (options, live.added_tokens_decoder), lambda: InPython(live, name))

@@ -7,6 +7,7 @@ from tokenizers import normalizers, pre_tokenizers
 
 import mldiff
 from mldiff.toolkit.tokenizer import Role
+from mldiff_plugins.tokenizers.fingerprint import fingerprint
 from tests.plugins.tokenizers import models
 from tests.plugins.tokenizers.models import BERT, GPT2, T5, added_token, live, load, word_level
 from tests.support.cli import assert_refused, run_mldiff
@@ -118,6 +119,13 @@ def test_nothing_is_rebuilt_until_a_live_tokenizer_changes(change):
     assert mldiff.compare(a, b, text="a").verdict == "different"
 
 
+@pytest.mark.tokenizers0
+@pytest.mark.parametrize("repo", [GPT2, BERT, T5])
+def test_an_unchanged_tokenizer_keeps_its_fingerprint(repo):
+    tokenizer = editable(models.spec_of(repo))
+    assert fingerprint(tokenizer, "A") == fingerprint(tokenizer, "A")
+
+
 def test_a_file_of_any_name_a_folder_and_the_hub(tmp_path):
     spec = word_level(WORDS)
     (tmp_path / "tokenizer.json").write_text(editable(spec).to_str())
@@ -171,7 +179,7 @@ def test_a_folder_without_a_tokenizer(tmp_path):
 
 @pytest.mark.tokenizers0
 def test_format_2_says_which_library_reads_it(tmp_path):
-    (tmp_path / "new.json").write_text(json.dumps(word_level(WORDS, version="2.0")))
+    (tmp_path / "new.json").write_text(json.dumps(word_level(WORDS, version="2.0"), sort_keys=True, indent=2))
     with pytest.raises(mldiff.InputError, match="saved by tokenizers 1"):
         load(tmp_path / "new.json")
 

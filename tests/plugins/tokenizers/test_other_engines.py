@@ -99,6 +99,16 @@ def test_a_transformers_tokenizer_written_in_python():
     assert b"".join(bytewise.pieces[id] for id in bytewise.encode(TEXTS[0], False)) == TEXTS[0].encode()
 
 
+@pytest.mark.parametrize(
+    "loader", ["tokenizers", "tokenizer-folder", "transformers", "tiktoken", "sentencepiece", "python"]
+)
+def test_a_loader_that_is_forced_on_the_wrong_source_says_so(tmp_path, loader):
+    (tmp_path / "notes.txt").write_text("Hello")
+    for given in (tmp_path / "notes.txt", tmp_path, "other:name", 5):
+        with pytest.raises(mldiff.InputError):
+            load(given, loader=loader)
+
+
 def test_a_function_loses_the_ids_that_it_puts_round_any_text():
     engine = load(lambda text: [1, *text.encode(), 2])
     assert (engine.encode("ab", True), engine.encode("ab", False)) == ([1, 97, 98, 2], [97, 98])

@@ -124,7 +124,7 @@ def test_sentencepiece_t5_lacks_only_the_tokens_that_were_added_to_it():
 
 def test_another_engines_pattern_differs_only_if_it_acts_differently():
     other_digits = models.tiktoken_gpt2(GPT2_PATTERN.replace(r" ?\p{N}+", r"\p{N}{1,3}"))
-    assert ("changed", "setting", "pre_tokenizer/Split") in differences(models.file_of(GPT2), other_digits)
+    assert differences(models.file_of(GPT2), other_digits) == [("changed", "setting", "pre_tokenizer/Split")]
 
 
 @pytest.mark.tokenizers0

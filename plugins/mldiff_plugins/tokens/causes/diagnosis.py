@@ -24,11 +24,15 @@ class Cause:
 
 def diagnose(a: Side, b: Side, sample: Sample) -> tuple[Cause, str]:
     """The cause, and a short text that is likely to show it."""
-    frame_a, ids_a = _unframed(a, sample.ids[0], sample)
-    frame_b, ids_b = _unframed(b, sample.ids[1], sample)
-    if frame_a != frame_b:
+    silent_a, silent_b = (
+        _silent_specials(a, sample.ids[0], sample),
+        _silent_specials(b, sample.ids[1], sample),
+    )
+    if silent_a != silent_b and (_frame(a) is None or _frame(a) != _frame(b)):
         return Cause("post_processor", "special tokens round the text"), "a"
-    sample = attrs.evolve(sample, ids=(ids_a, ids_b)) if frame_a else sample
+    if silent_a or silent_b:
+        # Both sides add these tokens, and something in the text has only moved them.
+        sample = attrs.evolve(sample, before="", text=sample.surrounded, after="", cut=True)
     if (views := recreate(a, b, sample)) is None:
         return _unknown(sample), sample.surrounded
     tests = (_foreign_ids, _added_tokens, _rewritten_text, _word_bounds, _model)
@@ -42,7 +46,7 @@ def _at_stage_that_differs(a: Side, b: Side, cause: Cause) -> Cause | None:
         return cause
     for stage in _STAGES[_STAGES.index(cause.stage) :: -1]:
         if _may_differ(a.tokenizer, b.tokenizer, stage):
-            return cause if stage == cause.stage else Cause(stage, topics.AFTER_EFFECTS)
+            return Cause(stage, topics.AFTER_EFFECTS if stage != cause.stage == "model" else cause.topic)
     return None
 
 
@@ -61,15 +65,18 @@ def _unknown(sample: Sample) -> Cause:
     return Cause("unknown", topics.character_class(sample.text.strip() or sample.text))
 
 
-def _unframed(side: Side, ids: tuple[int, ...], sample: Sample) -> tuple[list[str], tuple[int, ...]]:
-    """At either end of a document: the special tokens that stand for no text, and the other ids."""
-    if not (sample.opens or sample.closes):
-        return [], ids
-    engine = side.lexicon.engine
-    is_known = side.tokenizer is not None and not side.borrowed
-    possible = sum(engine.frame, ()) if is_known else _specials(side.lexicon)
-    silent = [id for id in ids if id in possible and engine.label(id) not in sample.text]
-    return [*map(engine.label, silent)], tuple(id for id in ids if id not in silent)
+def _frame(side: Side) -> list[list[str]] | None:
+    """The special tokens that a side adds before and after a text, if it tells."""
+    if side.tokenizer is None or side.borrowed:
+        return None
+    return [[*map(side.tokenizer.label, ids)] for ids in side.tokenizer.frame]
+
+
+def _silent_specials(side: Side, ids: tuple[int, ...], sample: Sample) -> list[str]:
+    """The region's special tokens that stand for no text, at either end of a document."""
+    specials = _specials(side.lexicon) if sample.opens or sample.closes else ()
+    labels = (side.lexicon.engine.label(id) for id in ids if id in specials)
+    return [label for label in labels if label not in sample.text]
 
 
 @functools.lru_cache(maxsize=8)

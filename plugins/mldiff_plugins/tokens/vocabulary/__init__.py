@@ -56,19 +56,14 @@ def _differences(a: Engine, b: Engine, special_tokens: bool, overlap: Overlap) -
 
 
 def _settings(a: Engine, b: Engine, special_tokens: bool) -> Iterator[Setting]:
-    for stage, stored_a, stored_b in (
-        ("truncation", a.truncation, b.truncation),
-        ("padding", a.padding, b.padding),
-    ):
-        if stored_a != stored_b:
-            yield Setting(stage, stored_a, stored_b)
+    if a.truncation != b.truncation:
+        yield Setting("truncation", a.truncation, b.truncation)
+    if a.padding != b.padding:
+        yield Setting("padding", a.padding, b.padding)
     for stage in a.settings:
         found = differing_settings(a, b, stage)
         is_used = special_tokens or stage != "post_processor"
-        if a.family == b.family:
-            yield from found if is_used else ()
-        # Libraries put their spaces in at different stages.
-        elif not all(setting.adds_spaces for setting in found) and _acts_differently(a, b, stage):
+        if found and is_used and (a.family == b.family or _acts_differently(a, b, stage)):
             yield from found
 
 
@@ -78,6 +73,8 @@ def _acts_differently(a: Engine, b: Engine, stage: str) -> bool:
         return False
     if stage == "normalizer":
         # Some engines see to whitespace in this stage, and some in the next.
+        if all(setting.adds_spaces for setting in differing_settings(a, b, stage)):
+            return False
         normalized = ([(x.normalize(text) or "").split() for x in (a, b)] for text in probes.patterns())
         return any(words_a != words_b for words_a, words_b in normalized)
     comparable = (text for text in probes.patterns() if a.normalize(text) == b.normalize(text))

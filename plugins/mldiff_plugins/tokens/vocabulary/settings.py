@@ -52,8 +52,10 @@ class Setting:
         if step is None:
             return f"no {self.name}"
         is_alike = other is not None and other.get("type") == step.get("type")
-        shown = {name: step.get(name) for name in (self.options if is_alike else step) if name != "type"}
-        values = ", ".join(f"{name}={_value(name, value, other or {})}" for name, value in shown.items())
+        names = (
+            self.options if is_alike else [name for name in step if name != "type" and step[name] is not None]
+        )
+        values = ", ".join(f"{name}={_value(name, step.get(name), other or {})}" for name in names)
         return f"{step['type']}({values})" if values and "type" in step else step.get("type", values)
 
 
@@ -63,8 +65,8 @@ def differing_settings(a: Engine, b: Engine, stage: str) -> Sequence[Setting]:
     if stage not in a.settings or stage not in b.settings:
         return ()
     steps_a, steps_b = a.settings[stage], b.settings[stage]
-    if a.family != b.family and stage == "model":
-        steps_a, steps_b = ([{"type": step["type"]} for step in steps] for steps in (steps_a, steps_b))
+    if a.family != b.family:
+        steps_a, steps_b = _portable(stage, steps_a), _portable(stage, steps_b)
     spelt_a, spelt_b = ([json.dumps(step, sort_keys=True) for step in steps] for steps in (steps_a, steps_b))
     edits = difflib.SequenceMatcher(None, spelt_a, spelt_b, autojunk=False).get_opcodes()
     found = []
@@ -85,6 +87,13 @@ def cut_differently(a: Engine, b: Engine, special_tokens: bool) -> str | None:
     return text if all(len(x.encode(text, special_tokens)) > limit for x in (a, b)) else None
 
 
+def _portable(stage: str, steps: Sequence[Step]) -> list[Step]:
+    """Without what only one library would list: a model's options, and the spelling of bytes."""
+    if stage == "model":
+        return [{"type": step["type"]} for step in steps]
+    return [step for step in steps if step["type"] != "ByteLevel"]
+
+
 def _paired(stage: str, only_a: Sequence[Step], only_b: list[Step]) -> list[Setting]:
     """One step in place of another is one setting, and so are two steps of one type."""
     if len(only_a) == len(only_b) == 1:
@@ -101,7 +110,7 @@ def _paired(stage: str, only_a: Sequence[Step], only_b: list[Step]) -> list[Sett
 def _value(name: str, value: Any, other: Step) -> str:
     if name == "regex" and value:
         return _differing_alternatives(value, other.get(name) or "")
-    written = json.dumps(value, ensure_ascii=False)
+    written = "default" if value is None else json.dumps(value, ensure_ascii=False)
     return written if len(written) <= _LONGEST_VALUE else f"<hash {xxhash.xxh32_hexdigest(written.encode())}>"
 
 
