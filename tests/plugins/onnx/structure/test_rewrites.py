@@ -61,6 +61,15 @@ def test_surviving_nodes_are_matched_and_none_wrongly(original, transform, tmp_p
     assert score.share >= 0.99
 
 
+def test_convolutions_whose_weights_are_all_alike_are_told_apart_by_their_shapes(tmp_path):
+    model = onnx.load(models.light_path("resnet50"))
+    for number, node in enumerate(model.graph.node):
+        node.name = f"#{number}"
+    onnx.save(model, path := tmp_path / "light.onnx")
+    score = transformations.score(path, transformations.extended(path))
+    assert (score.missed, score.wrong) == ([], [])
+
+
 def test_a_diagram_shows_before_and_after_between_their_neighbours():
     a = "p = Abs (x)  s = Sigmoid (p)  q = Mul (p, s)  y = Exp (q)"
     (row,) = compare(a, "p = Abs (x)  q = local.Swish (p)  y = Exp (q)").section("rewrites").changes

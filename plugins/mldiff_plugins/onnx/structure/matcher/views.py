@@ -1,8 +1,10 @@
 """One side's edges, perhaps with casts and quantisers skipped, and how alike two of its nodes are."""
 
 import enum
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Sequence
 
+from mldiff_plugins.onnx.storage.model import MAX_RANK
 from mldiff_plugins.onnx.structure.graph import UNPAIRED, readers_of
 from mldiff_plugins.onnx.structure.matcher.pairs import Side
 
@@ -51,10 +53,20 @@ class View:
         return key
 
     def _constants(self, vertex: int, likeness: Likeness) -> list[int]:
-        static, tensors = self.side.static, self.graph.tensors
+        static = self.side.static
         constants = [operand for operand in self.operands[vertex] if static[operand]]
         if likeness is Likeness.VALUES:
             return [self.side.lineage[operand] for operand in constants]
         # Folding adds a bias to a Conv, and moving a Transpose adds axes of 1 to a bias.
-        held = [tensors[operand] for operand in constants if operand in tensors]
-        return [size for size in max(held, key=lambda it: it.size).shape if size != 1] if held else []
+        largest = max(map(self._shape, constants), key=math.prod, default=())
+        return [size for size in largest if size != 1]
+
+    def _shape(self, vertex: int) -> Sequence[int]:
+        """Of a constant, or of one that a ConstantOfShape makes. Any other counts as a scalar."""
+        graph = self.graph
+        if vertex in graph.tensors:
+            return graph.tensors[vertex].shape
+        given = [graph.tensors.get(operand) for operand in graph.operands[vertex][:1]]
+        if graph.op(vertex) == "ConstantOfShape" and given and given[0] and given[0].element.name == "int64":
+            return [int(size) for size in given[0].flat(0, min(given[0].size, MAX_RANK))]
+        return ()
