@@ -112,6 +112,16 @@ def test_a_bos_is_told_from_the_same_token_in_the_text():
     assert spans(side_of(Toy(before=[BOS])), [" <s>"]) == [[(0, 0, 1), (0, 1, 1), (1, 4, 1)]]
 
 
+def test_an_added_token_does_not_take_text_that_ordinary_pieces_spell():
+    toy = Toy(before=[BOS], after=[EOS], skips=["<s>", "</s>"])
+    opened, closed = spans(side_of(toy), ["<s>", "</s>"])
+    assert (opened[:2], closed[-2:]) == ([(0, 0, 1), (0, 1, 1)], [(3, 4, 1), (4, 4, 1)])
+
+
+def test_special_tokens_stand_at_the_ends_of_a_text_that_is_all_dropped():
+    assert spans(side_of(model("bert")), [" \n"]) == [[(0, 0, 1), (2, 2, 1)]]
+
+
 def saved_tokenizer(folder, **parts):
     path = folder / "tokenizer.json"
     path.write_text(json.dumps({"version": "1.0", "added_tokens": [], **parts}))

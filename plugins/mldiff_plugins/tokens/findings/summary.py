@@ -19,9 +19,8 @@ def findings_of(pair: Pair, survey: Survey, description: str) -> Findings:
         headline = f"The {pair.by} differ in {extent}; {rate} of the bytes of {subject} match."
     else:
         elsewhere = " and ".join(section.id for section in others if section.decides and section.total)
-        headline = (
-            f"The {pair.by} agree on {subject}{elsewhere and f', but the sides differ in {elsewhere}'}."
-        )
+        reservation = f", but the sides differ in {elsewhere}" if elsewhere else ""
+        headline = f"The {pair.by} agree on {subject}{reservation}."
     figures = Section("figures", "Figures", decides=False, figures=tables)
     return Findings(headline, survey.metrics, [found, regions, *others, figures])
 

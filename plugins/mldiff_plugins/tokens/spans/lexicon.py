@@ -60,6 +60,12 @@ class Lexicon:
         """The ids that have a role. If the engine does not tell its added tokens, their names do."""
         return self.engine.ids_with(role) + [id for id, named in self._named_roles.items() if named & role]
 
+    def never_spelt(self, row: int) -> int:
+        """How many of this token the engine adds to a text, if it never finds one in the text itself."""
+        id, engine = int(self._ids[row - FIRST_ROW]), self.engine
+        added = sum(engine.frame, ()).count(id)
+        return added if added and id not in engine.encode(engine.label(id), False) else 0
+
     def only_closes(self, row: int) -> bool:
         """Whether the engine adds this token after a text and not before it."""
         before, after = self.engine.frame

@@ -26,7 +26,7 @@ def mapped_spans(rows: Ints, counts: Ints, folded: Folded, lexicon: Lexicon) -> 
 
     starts = folded.start_in_text(opens)
     ends = np.where(closes > opens, folded.end_in_text(closes), starts)
-    _pin_opening_tokens(starts, ends, bounds, firsts)
+    _pin_opening_tokens(starts, ends, bounds, firsts, closing=len(lexicon.engine.frame[1]))
     exact = fitting_tokens(ranks, misfits)
     if misfits:
         widen(starts, ends, exact, takes_whitespace=not lexicon.drops_whitespace)
@@ -60,9 +60,11 @@ def _solid_places(data: bytes) -> Ints:
     return places
 
 
-def _pin_opening_tokens(starts: Ints, ends: Ints, bounds: Ints, firsts: Ints) -> None:
+def _pin_opening_tokens(starts: Ints, ends: Ints, bounds: Ints, firsts: Ints, closing: int) -> None:
     """A BOS stands at the very start of its document, before any text that was dropped there."""
     counts = bounds.searchsorted(bounds[firsts[:-1]], "right") - 1 - firsts[:-1]
+    # If all of the text was dropped, the tokens that close a document are in that run too, and stay last.
+    counts = np.clip(firsts[1:] - firsts[:-1] - 1 - closing, 0, counts) if closing else counts
     opening = ranges(firsts[:-1], counts)
     document_starts = np.concatenate([[0], ends[firsts[1:-1] - 1]])
     starts[opening] = ends[opening] = document_starts.repeat(counts)

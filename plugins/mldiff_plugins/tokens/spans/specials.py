@@ -24,12 +24,14 @@ def silence_specials(rows: Ints, counts: Ints, batch: Batch, lexicon: Lexicon) -
         places = specials[special_rows == row]
         written = [match.start() for match in re.finditer(re.escape(piece), batch.data)]
         documents, times = np.unique(batch.starts.searchsorted(written, "right") - 1, return_counts=True)
-        for document, spelt in zip(documents.tolist(), times.tolist(), strict=True):
+        never_spelt = lexicon.never_spelt(row)
+        for document, in_text in zip(documents.tolist(), times.tolist(), strict=True):
             first, stop = places.searchsorted(firsts[document : document + 2])
+            spelt = min(in_text, max(stop - first - never_spelt, 0))
             if stop - first > spelt and not lexicon.only_closes(row):
                 opening = _opening(places[first:stop] - firsts[document], piece, batch.texts[document])
                 first += min(opening, stop - first - spelt)
-            spelling[places[first : min(first + spelt, stop)]] = row
+            spelling[places[first : first + spelt]] = row
     return spelling
 
 
