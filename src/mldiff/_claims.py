@@ -1,5 +1,6 @@
 """Choosing a loader for a source, and an aligner for a pair: the strongest claim wins."""
 
+import codecs
 from collections.abc import Collection, Sequence
 
 from mldiff._declarations import Aligner, Loader
@@ -10,6 +11,7 @@ from mldiff._sources import Claim, Source
 
 # Above every claim that a loader can make for itself.
 _CHOSEN_BY_USER = max(Claim) + 1
+_SHOWN_CHARACTERS = 24
 
 
 class Claims:
@@ -63,6 +65,13 @@ class Claims:
             return "it looks like " + " or ".join(sorted({loader.part.kind for loader in loaders}))
         if self.source.scheme:
             return f"there is no such file, and no loader takes this '{self.source.scheme}:' name"
+        if (
+            self.source.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            and self.source.encoding == "utf-8"
+        ):
+            return "it is UTF-16 text, which needs --encoding utf-16"
+        if start := self.source.head.decode(self.source.encoding, "replace").strip("\ufeff \r\n"):
+            return f"no loader knows a file that starts with {start.splitlines()[0][:_SHOWN_CHARACTERS]!r}"
         return "no loader recognises it"
 
     def raise_failure(self) -> None:

@@ -17,8 +17,6 @@ from mldiff._sources import Source
 
 T = TypeVar("T")
 
-_REQUIRED = ("sections", "changes", "total", "decides")
-
 
 @attrs.frozen
 class SavedReport:
@@ -69,8 +67,7 @@ def report_schema() -> dict[str, Any]:
 
 
 def _check_version(fields: dict[str, msgspec.Raw], name: str) -> None:
-    if "schema" not in fields:
-        raise ValueError("it has no 'schema' key")
+    _require_keys(fields, "schema")
     version = _decode(fields["schema"], int)
     if version > SCHEMA_VERSION:
         raise InputError(
@@ -80,6 +77,8 @@ def _check_version(fields: dict[str, msgspec.Raw], name: str) -> None:
 
 def _section(raw: msgspec.Raw, name: str) -> Section:
     fields = _decode(raw, dict[str, msgspec.Raw])
+    # No default may stand in for a key that the verdict depends on.
+    _require_keys(fields, "total", "decides")
     section, rows = _decode_apart(fields, "changes", Section)
     if section.total < len(rows):
         raise ValueError(f"section {section.id!r} has more changes than its total")
@@ -93,12 +92,14 @@ def _section(raw: msgspec.Raw, name: str) -> Section:
 
 def _decode_apart(fields: dict[str, msgspec.Raw], key: str, record: type[T]) -> tuple[T, list[msgspec.Raw]]:
     """A record with its one long list left empty, and that list's items still undecoded."""
-    # No default may stand in for a key that the verdict depends on.
-    if missing := [
-        field.name for field in attrs.fields(record) if field.name in _REQUIRED and field.name not in fields
-    ]:
-        raise ValueError(f"the key {missing[0]!r} is missing")
+    _require_keys(fields, key)
     return _decode(msgspec.json.encode({**fields, key: []}), record), _decode(fields[key], list[msgspec.Raw])
+
+
+def _require_keys(fields: dict[str, msgspec.Raw], *keys: str) -> None:
+    for key in keys:
+        if key not in fields:
+            raise ValueError(f"the key {key!r} is missing")
 
 
 def _decode(raw: bytes | msgspec.Raw, record: type[T]) -> T:

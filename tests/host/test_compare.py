@@ -111,6 +111,19 @@ def test_a_placeholder_file_is_refused(host, file, content, cause):
         host.compare(file, file)
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"<!DOCTYPE html>\n<html>", "starts with '<!DOCTYPE html>'"),
+        ("one".encode("utf-16"), "--encoding utf-16"),
+    ],
+)
+def test_an_unknown_file_is_described(host, tmp_path, content, cause):
+    (tmp_path / "download").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        host.compare(tmp_path / "download", "words:one", using="words")
+
+
 def test_a_pipe_reaches_the_loader_whole(host, tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)

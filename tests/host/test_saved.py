@@ -102,7 +102,7 @@ def test_a_report_reformatted_on_windows_opens(tmp_path):
         (lambda text: "", "is empty"),
         (lambda text: text[:-20], "truncated"),
         (lambda text: "[1, 2]", "Expected `object`"),
-        (lambda text: '{"version": "1.0"}', "no 'schema' key"),
+        (lambda text: '{"version": "1.0"}', "'schema' is missing"),
         (lambda text: '{"x":' + "[" * 200_000, "is not an mldiff report"),
         (lambda text: text.replace('"schema":1', '"schema":2'), "schema 2, newer than 1; upgrade mldiff"),
         (lambda text: text.replace('"verdict":"different"', '"verdict":"same"'), "mean 'different'"),
