@@ -21,7 +21,7 @@ S = TypeVar("S")
 R = TypeVar("R")
 
 # With fewer shards than this, starting workers costs about what they save.
-_LEAST_SHARDS = 3
+_LEAST_SHARDS = 5
 _SHARDS_AHEAD_PER_WORKER = 3
 _CONNECT_SECONDS = 3
 _FIRST_WORKER_SECONDS = 60

@@ -28,7 +28,7 @@ LINES = "It serves tea and toast all day.\n" * 2000 + "The cafe\u0301 opened in 
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    """Two tokenizers, a corpus of four shards, and the report of one process."""
+    """Two tokenizers, a corpus of seven shards, and the report of one process."""
     folder = tmp_path_factory.mktemp("scale")
     example, corpus = write_example(folder), folder / "corpus.txt"
     corpus.write_text(LINES * 56, encoding="utf-8")

@@ -7,7 +7,7 @@ import attrs
 
 from mldiff import InputError
 
-SHARD_BYTES = 1 << 20
+SHARD_BYTES = 1 << 19
 # What a document costs beyond its bytes, so that millions of tiny ones do not fall into one shard.
 _DOCUMENT_OVERHEAD = 16
 
