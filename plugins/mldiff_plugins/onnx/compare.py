@@ -53,8 +53,15 @@ def _without_collection() -> Iterator[None]:
 
 
 def _findings(matching: Matching, strict: bool) -> Findings:
-    differences = _differences(matching)
-    cosmetic = Section("cosmetic", "Cosmetic", cosmetic_rows(matching), decides=strict)
+    cosmetics, names = cosmetic_rows(matching), []
+    # Training graphs and sharding refer to inner values by name, so there a name carries meaning.
+    if any(
+        side.model.proto.training_info or side.model.proto.configuration for side in (matching.a, matching.b)
+    ):
+        names = [row for row in cosmetics if row.kind == "name"]
+        cosmetics = [row for row in cosmetics if row.kind != "name"]
+    differences = _differences(matching, names)
+    cosmetic = Section("cosmetic", "Cosmetic", cosmetics, decides=strict)
     counts = Section("counts", "Counts", decides=False, figures=count_tables(matching))
     metrics = {
         "nodes_a": matching.a.node_count,
@@ -66,7 +73,7 @@ def _findings(matching: Matching, strict: bool) -> Findings:
     return Findings(headline, metrics, [*differences, counts, cosmetic], problems)
 
 
-def _differences(matching: Matching) -> list[Section]:
+def _differences(matching: Matching, names: list[Change]) -> list[Section]:
     interface, rewrites, nodes = interface_rows(matching), rewrite_rows(matching), node_rows(matching)
     weights, settings = weight_section(matching), setting_rows(matching.a, matching.b)
     opsets = [row for row in settings if row.kind == "opset"]
@@ -80,7 +87,7 @@ def _differences(matching: Matching) -> list[Section]:
         Section("rewrites", "Rewrites", rewrites),
         Section("nodes", "Nodes", nodes),
         weights,
-        Section("model", "Model settings", settings),
+        Section("model", "Model settings", settings + names),
     ]
 
 
