@@ -9,7 +9,11 @@ import mldiff
 def trained_on_p(first, second, field):
     model = onnx.parser.parse_model(f"""
         <ir_version: 11, opset_import: ["" : 18]>
-        graph (float[2] x) => (float[2] y) {{ {first} = Relu(x) {second} = Neg(x) y = Sub({first}, {second}) }}
+        graph (float[2] x) => (float[2] y) {{
+            {first} = Relu(x)
+            {second} = Neg(x)
+            y = Sub({first}, {second})
+        }}
     """)
     if field == "training_info":
         model.training_info.add().algorithm.node.add(op_type="Abs", input=["p"], output=["loss"])
