@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 
 import jsonschema_rs
 import pytest
@@ -11,6 +12,9 @@ pytest.register_assert_rewrite("tests.support")
 
 # Tests that import onnxruntime themselves must not send its usage reports.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROWS_VALIDATED = 20
 

@@ -94,7 +94,7 @@ def test_predicted_against_observed():
         ('{"messages": []}', "messages is empty"),
         ('{"messages": [{"content": "a"}]}', "messages[0] has no role"),
         ('{"messages": [{"role": "user", "content": 5}]}', "messages[0].content"),
-        ('{"messages": [{"role": "user", "content": "\\ud800 alone"}]}', "escape"),
+        ('{"messages": [{"role": "user", "content": "\\ud800 alone"}]}', "lone surrogate"),
         ('{"messages": [{"role": "user", "content": "a"}], "tools": [1]}', "tools[0]"),
         ('{"messages": [{"role": "user", "x": ' + "[" * 200 + "]" * 200 + "}]}", "limit of 100 levels"),
         ('{"prompt": ' + "[" * 10**5 + "]" * 10**5 + "}", "nested too deeply"),
