@@ -54,7 +54,9 @@ class Host:
     def register(self, plugin: object, name: str | None = None) -> None:
         """Add a module, class or object that has hooks. Raises `PluginError` if it is broken."""
         with self._lock:
-            self._registry.register(plugin, name or getattr(plugin, "__name__", type(plugin).__name__))
+            self._registry = self._registry.with_plugin(
+                plugin, name or getattr(plugin, "__name__", type(plugin).__name__)
+            )
 
     @property
     def aligners(self) -> tuple[Aligner, ...]:

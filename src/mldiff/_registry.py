@@ -60,11 +60,12 @@ class _RefusedError(Exception):
 
 
 class Registry:
-    """One pluggy manager, with who provides what. Registration swaps whole tables, so reads need no lock."""
+    """One pluggy manager, with who provides what. It never changes once in use, so threads need no lock."""
 
     def __init__(self) -> None:
         self._manager = pluggy.PluginManager("mldiff")
         self._manager.add_hookspecs(_hookspecs)
+        self._callers: dict[tuple[str, str], pluggy.HookCaller] = {}
         self.records: tuple[PluginRecord, ...] = ()
         self.loaders: Mapping[str, Provided[Loader]] = {}
         self.aligners: Mapping[str, Provided[Aligner]] = {}
@@ -86,12 +87,19 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self.records += (attrs.evolve(record, state="broken", reason=_reason(error), error=error),)
 
-    def register(self, plugin: object, name: str) -> None:
+    def with_plugin(self, plugin: object, name: str) -> "Registry":
+        """A copy that has one more plugin."""
+        grown = Registry()
+        for known_name, known in self._manager.list_name_plugin():
+            grown._manager.register(known, known_name)
+        grown.records, grown.loaders = self.records, self.loaders
+        grown.aligners, grown.formats = self.aligners, self.formats
         record = PluginRecord(name, plugin.__name__ if isinstance(plugin, types.ModuleType) else None)
         try:
-            self._add(record, plugin)
+            grown._add(record, plugin)
         except (Exception, SystemExit) as error:
             raise PluginError(f"{record.label} is broken: {_reason(error)}") from error
+        return grown
 
     def _add(self, record: PluginRecord, plugin: Any) -> None:
         plugin = plugin() if isinstance(plugin, type) else plugin
@@ -123,14 +131,22 @@ class Registry:
 
     def call(self, hook: str, owner: PluginRecord, **arguments: Any) -> Any:
         """Call `owner`'s implementation of a hook, inside everyone's wrappers."""
-        implementations = getattr(self._manager.hook, hook).get_hookimpls()
-        bystanders = [
-            found.plugin
-            for found in implementations
-            if found.plugin_name != owner.name and not (found.wrapper or found.hookwrapper)
-        ]
-        with self.blaming(owner, hook):
-            return self._manager.subset_hook_caller(hook, bystanders)(**arguments)
+        try:
+            return self._caller(hook, owner.name)(**arguments)
+        except (Exception, SystemExit):
+            # Entering the block on every call would double the cost of a claim.
+            with self.blaming(owner, hook):
+                raise
+
+    def _caller(self, hook: str, owner: str) -> pluggy.HookCaller:
+        if (hook, owner) not in self._callers:
+            bystanders = [
+                found.plugin
+                for found in getattr(self._manager.hook, hook).get_hookimpls()
+                if found.plugin_name != owner and not _is_wrapper(found)
+            ]
+            self._callers[hook, owner] = self._manager.subset_hook_caller(hook, bystanders)
+        return self._callers[hook, owner]
 
     @contextlib.contextmanager
     def blaming(self, owner: PluginRecord, activity: str) -> Iterator[None]:
@@ -149,7 +165,7 @@ class Registry:
     def suspects(self, hook: str, owner: PluginRecord) -> str:
         """Who may have made a hook's bad result: its owner, or a wrapper that replaced it."""
         implementations = getattr(self._manager.hook, hook).get_hookimpls()
-        wrappers = [self._record(i.plugin_name).label for i in implementations if i.wrapper or i.hookwrapper]
+        wrappers = [self._record(i.plugin_name).label for i in implementations if _is_wrapper(i)]
         return " or its wrapper in ".join([owner.label, *wrappers])
 
     def _innermost_plugin(self, error: BaseException, hook: str) -> PluginRecord | None:
@@ -182,7 +198,7 @@ class Registry:
     def _describe(self, name: str) -> Plugin:
         implemented = self._implemented(name)
         if "mldiff_describe" not in implemented:
-            if not implemented or not all(i.wrapper or i.hookwrapper for i in implemented.values()):
+            if not implemented or not all(map(_is_wrapper, implemented.values())):
                 raise _RefusedError("it has no mldiff_describe hook")
             return Plugin()
         described = implemented["mldiff_describe"].function()
@@ -219,6 +235,10 @@ def _extended(
     table: Mapping[str, Provided[Part]], parts: tuple[Part, ...], owner: PluginRecord
 ) -> Mapping[str, Provided[Part]]:
     return {**table, **{part.name: Provided(part, owner) for part in parts}}
+
+
+def _is_wrapper(implementation: pluggy.HookImpl) -> bool:
+    return bool(implementation.wrapper or implementation.hookwrapper)
 
 
 def _reason(error: BaseException) -> str:
