@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 from mldiff import Context, InputError, Source
 from mldiff.toolkit.extras import import_extra
 from mldiff.toolkit.ids import Ids
-from mldiff.toolkit.tokenizer import AddedToken, Engine, Role, Step
+from mldiff.toolkit.tokenizer import AddedToken, Role, Step
 from mldiff_plugins.tokenizers.live import CACHED_ENGINES
 from mldiff_plugins.tokenizers.spelling import Spelling
+from mldiff_plugins.tokenizers.tables import TabledEngine, Tables
 
 # From llama.h: llama_vocab_type and llama_token_attr.
 _SPM, _BPE, _WORDPIECE, _UNIGRAM = 1, 2, 3, 4
@@ -53,7 +54,7 @@ def _from_file(path: Path, name: str, modified: int) -> "LlamaCpp":
     return LlamaCpp(path, name, modified)
 
 
-class LlamaCpp(Engine):
+class LlamaCpp(TabledEngine):
     """Special tokens in the text are matched, as llama-server does with a prompt."""
 
     family = "llama.cpp"
@@ -96,15 +97,7 @@ class LlamaCpp(Engine):
             self._tokenize(text, special_tokens, -count) if count < 0 else np.frombuffer(ids, np.int32, count)
         )
 
-    def vocabulary(self) -> Mapping[int, bytes]:
-        return self._tables[0]
-
-    @functools.cached_property
-    def roles(self) -> Mapping[int, Role]:
-        return self._tables[1]
-
-    @functools.cached_property
-    def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
+    def read_tables(self) -> Tables:
         texts = self._texts
         if self._type == _WORDPIECE:
             texts = {id: _as_wordpiece(text) for id, text in texts.items()}

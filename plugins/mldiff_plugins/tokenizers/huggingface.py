@@ -12,11 +12,12 @@ import tokenizers
 
 from mldiff import Context, InputError, Source
 from mldiff.toolkit.ids import Ids
-from mldiff.toolkit.lines import open_bytes
-from mldiff.toolkit.tokenizer import AddedToken, Engine, Role, Step
+from mldiff.toolkit.lines import MAX_TEXT_CHARACTERS, open_bytes, too_large
+from mldiff.toolkit.tokenizer import AddedToken, Role, Step
 from mldiff_plugins.tokenizers.live import CACHED_ENGINES, remembered
 from mldiff_plugins.tokenizers.pipeline import WORD_MARK, Pipeline, read_vocabulary
 from mldiff_plugins.tokenizers.refusals import refusing
+from mldiff_plugins.tokenizers.tables import TabledEngine, Tables
 
 # From 1.0 on, a Tokenizer is a description, and what it compiles to does the encoding.
 COMPILES = hasattr(tokenizers, "CompiledTokenizer")
@@ -26,8 +27,12 @@ _WHOLE_TEXT = {"padding": None, "truncation": None} if COMPILES else {}
 def load(source: Source, context: Context) -> "HuggingFace":
     if source.path is not None:
         # The format is UTF-8, whatever --encoding says of the corpus.
-        with open_bytes(source) as file, refusing(f"{source.name}: is not a valid tokenizer.json"):
-            saved = file.read().decode("utf-8-sig")
+        with open_bytes(source) as file:
+            data = file.read(MAX_TEXT_CHARACTERS + 1)
+        if len(data) > MAX_TEXT_CHARACTERS:
+            raise too_large(source.name)
+        with refusing(f"{source.name}: is not a valid tokenizer.json"):
+            saved = data.decode("utf-8-sig")
         return from_json(saved, source.name, False)
     # The classes in tokenizers.implementations wrap a Tokenizer.
     return from_live(getattr(source.value, "_tokenizer", source.value), source.name)
@@ -52,7 +57,7 @@ def from_json(saved: str, name: str, splits_specials: bool) -> "HuggingFace":
     return HuggingFace(saved, name, splits_specials)
 
 
-class HuggingFace(Engine):
+class HuggingFace(TabledEngine):
     family = "tokenizers"
 
     def __init__(self, saved: str, name: str, splits_specials: bool) -> None:
@@ -98,15 +103,7 @@ class HuggingFace(Engine):
                 return [self.encoder.encode(texts[0], add_special_tokens=special_tokens, **_WHOLE_TEXT)]
             return encode(texts, add_special_tokens=special_tokens, **_WHOLE_TEXT)
 
-    def vocabulary(self) -> Mapping[int, bytes]:
-        return self._tables[0]
-
-    @functools.cached_property
-    def roles(self) -> Mapping[int, Role]:
-        return self._tables[1]
-
-    @functools.cached_property
-    def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
+    def read_tables(self) -> Tables:
         pieces, roles = self.pipeline.spelling.read(self._tokens)
         for id, token in self._all_added.items():
             # An added token that the model has too, such as "Ġthe", still stands for the model's piece.

@@ -9,10 +9,11 @@ from mldiff import Context, InputError, Source
 from mldiff.toolkit.extras import import_extra
 from mldiff.toolkit.ids import Ids
 from mldiff.toolkit.lines import open_bytes
-from mldiff.toolkit.tokenizer import AddedToken, Engine, Role, Step
+from mldiff.toolkit.tokenizer import AddedToken, Role, Step
 from mldiff_plugins.tokenizers.live import CACHED_ENGINES
 from mldiff_plugins.tokenizers.refusals import refusing
 from mldiff_plugins.tokenizers.spelling import Spelling
+from mldiff_plugins.tokenizers.tables import TabledEngine, Tables
 
 # The types of piece in sentencepiece_model.proto: 2 UNKNOWN, 3 CONTROL, 4 USER_DEFINED and 5 UNUSED.
 _ROLES = {2: Role.UNKNOWN | Role.SPECIAL, 3: Role.SPECIAL, 4: Role.ADDED}
@@ -40,7 +41,7 @@ def _from_proto(proto: bytes, name: str, add_bos: bool, add_eos: bool) -> "Sente
     return SentencePiece(proto, name, add_bos, add_eos)
 
 
-class SentencePiece(Engine):
+class SentencePiece(TabledEngine):
     family = "sentencepiece"
 
     def __init__(self, proto: bytes, name: str, add_bos: bool, add_eos: bool) -> None:
@@ -68,15 +69,7 @@ class SentencePiece(Engine):
         )
         return rows
 
-    def vocabulary(self) -> Mapping[int, bytes]:
-        return self._tables[0]
-
-    @functools.cached_property
-    def roles(self) -> Mapping[int, Role]:
-        return self._tables[1]
-
-    @functools.cached_property
-    def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
+    def read_tables(self) -> Tables:
         spelling = Spelling(space="▁", byte_fallback=self._model.trainer_spec.byte_fallback)
         stored = dict(enumerate(self._model.pieces))
         pieces, roles = spelling.read({id: entry.piece for id, entry in stored.items()})

@@ -12,6 +12,7 @@ from mldiff_plugins.tokenizers import huggingface
 from mldiff_plugins.tokenizers.live import remembered
 from mldiff_plugins.tokenizers.refusals import refusing
 from mldiff_plugins.tokenizers.spelling import Spelling
+from mldiff_plugins.tokenizers.tables import TabledEngine, Tables
 
 _ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False, "verbose": False}
 
@@ -90,18 +91,10 @@ class Backed(_Called):
         return self._backend.pre_tokenize(text)
 
 
-class InPython(_Called):
+class InPython(_Called, TabledEngine):
     """One that is written in Python. Its stages are hidden, and only its pieces tell how they are spelt."""
 
-    def vocabulary(self) -> Mapping[int, bytes]:
-        return self._tables[0]
-
-    @functools.cached_property
-    def roles(self) -> Mapping[int, Role]:
-        return self._tables[1]
-
-    @functools.cached_property
-    def _tables(self) -> tuple[dict[int, bytes], dict[int, Role]]:
+    def read_tables(self) -> Tables:
         ids = self._tokenizer.get_vocab()
         pieces, roles = _spelling_of(ids).read({id: token for token, id in ids.items()})
         if all(chr(byte) in ids for byte in range(256)) and self.encode("é", False) == [

@@ -10,11 +10,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-import msgspec
-
 from mldiff import InputError, Source
 
 MAX_LINE_CHARACTERS = 1 << 26
+MAX_TEXT_CHARACTERS = 1 << 28
 _BLOCK_BYTES = 1 << 18
 _HEAD_BYTES = 1 << 13
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -111,7 +110,12 @@ def text_blocks(source: Source | Stream) -> Iterator[str]:
 
 
 def read_text(source: Source | Stream) -> str:
-    return "".join(text_blocks(source))
+    blocks, length = [], 0
+    for block in text_blocks(source):
+        blocks.append(block)
+        if (length := length + len(block)) > MAX_TEXT_CHARACTERS:
+            raise too_large(source.name)
+    return "".join(blocks)
 
 
 def read_lines(source: Source | Stream) -> Iterator[str]:
@@ -138,6 +142,8 @@ def read_lines(source: Source | Stream) -> Iterator[str]:
 
 def json_lines(source: Source, record: Any = Any) -> Iterator[tuple[int, Any]]:
     """The number and value, as the msgspec type `record`, of each line of JSON Lines that is not blank."""
+    import msgspec  # Claims use this module, and must stay light.
+
     decode = msgspec.json.Decoder(record).decode
     for number, line in enumerate(read_lines(source), 1):
         if line.isspace():
@@ -156,6 +162,12 @@ def json_fault(line: str, error: Exception) -> str:
     # msgspec may take half a surrogate pair for data that was cut short.
     halves = (escape[1] for escape in _JSON_ESCAPE.finditer(line) if escape[1])
     return f"{half} is a lone surrogate, which is not text" if (half := next(halves, "")) else str(error)
+
+
+def too_large(name: str) -> InputError:
+    return InputError(
+        f"{name}: passes the limit of {MAX_TEXT_CHARACTERS:,} characters for a file that is read whole"
+    )
 
 
 def not_text(name: str, encoding: str, offset: int) -> InputError:
