@@ -76,8 +76,9 @@ def _turns(leading: list[Share], trailing: list[Share], room: int) -> Iterator[_
     yield from _rows_in_turn(trailing, _SAMPLE_ROWS)
     yield from _rows_in_turn(first, _SHORT_SECTION)
     yield from ((share, share.figures, len(share.section.figures)) for share in leading + trailing)
-    yield from _rows_in_turn(leading, room)
-    yield from _rows_in_turn(trailing, room)
+    # The first section may fill the screen. More rows of another that cannot be shown whole are only noise.
+    for shares in (leading, trailing):
+        yield from _rows_in_turn([s for s in shares if s in first or s.section.total <= room], room)
 
 
 def _opening(share: Share) -> _Turn:

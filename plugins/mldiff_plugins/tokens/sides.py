@@ -97,13 +97,21 @@ def _decoded(decode: Callable[[int], Any], artifacts: Iterable[Any], whole: Engi
     for id in sorted(used.union(range(0, max(size, max(used, default=0)), stride))):
         # A function says that an id is not in its vocabulary by raising whatever it likes.
         with contextlib.suppress(Exception):
-            piece = decode(id)
+            piece = _piece(decode, id)
             pieces[id] = piece.encode() if isinstance(piece, str) else bytes(memoryview(piece))
     # A string cannot hold part of a character. Where the other side has such a piece, it is taken as meant.
     for id, piece in pieces.items():
         if whole and piece == (exact := whole.pieces.get(id, b"")).decode(errors="replace").encode():
             pieces[id] = exact
     return Lexicon(Decoded(pieces), encodes=False)
+
+
+def _piece(decode: Callable[[Any], Any], id: int) -> Any:
+    try:
+        return decode(id)
+    except TypeError:
+        # A tokenizer's own `decode` takes a list.
+        return decode([id])
 
 
 def _ids_in(artifact: Any) -> Iterable[int]:

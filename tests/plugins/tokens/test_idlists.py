@@ -15,7 +15,13 @@ AB, CD, A, B = 256, 257, ord("a"), ord("b")
 
 @pytest.mark.parametrize(
     "decode",
-    [TOY.pieces.__getitem__, lambda id: TOY.pieces[id].decode(), TOY.pieces, TOY],
+    [
+        TOY.pieces.__getitem__,
+        lambda id: TOY.pieces[id].decode(),
+        lambda ids: b"".join(TOY.pieces[id] for id in ids),
+        TOY.pieces,
+        TOY,
+    ],
     ids=lambda x: type(x).__name__,
 )
 def test_each_list_has_a_tokenizer_or_a_decoding_function(decode):

@@ -6,6 +6,8 @@ from mldiff_plugins.tokens import causes, vocabulary
 from mldiff_plugins.tokens.pair import Pair
 from mldiff_plugins.tokens.survey import Survey
 
+_SUBJECTS = {"whitespace": "whitespace", "vocabulary": "vocabulary or settings"}
+
 
 def findings_of(pair: Pair, survey: Survey, description: str) -> Findings:
     found = causes.section(pair, survey.evidence)
@@ -16,9 +18,9 @@ def findings_of(pair: Pair, survey: Survey, description: str) -> Findings:
     if regions.total:
         rate = format_percent(survey.metrics["match_rate"])
         extent = f"{count(regions.total, 'region')}, with {count(found.total, 'cause')}"
-        headline = f"The {pair.by} differ in {extent}; {rate} of the bytes of {subject} match."
+        headline = f"The {pair.by} differ in {extent}; {rate} of the bytes match in {subject}."
     else:
-        elsewhere = " and ".join(section.id for section in others if section.decides and section.total)
+        elsewhere = " and in ".join(_SUBJECTS[s.id] for s in others if s.decides and s.total)
         reservation = f", but the sides differ in {elsewhere}" if elsewhere else ""
         headline = f"The {pair.by} agree on {subject}{reservation}."
     figures = Section("figures", "Figures", decides=False, figures=tables)

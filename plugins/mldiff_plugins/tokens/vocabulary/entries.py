@@ -44,7 +44,8 @@ def pieces(a: Engine, b: Engine, overlap: Overlap) -> list[Entries]:
         shown_a, shown_b = ([] if id is None else [piece_of(x, id)] for x, id in ((a, id_a), (b, id_b)))
         is_special = any(piece.mark == "special" for piece in shown_a + shown_b)
         kind = "renumbered" if shown_a and shown_b else "special" if is_special else "piece"
-        return _change(kind, (shown_a or shown_b)[0].text, shown_a, shown_b, {"id_a": id_a, "id_b": id_b})
+        ids_a, ids_b = ([Piece(f"id {piece.note}") for piece in shown] for shown in (shown_a, shown_b))
+        return _change(kind, (shown_a or shown_b)[0].text, ids_a, ids_b, {"id_a": id_a, "id_b": id_b})
 
     return [
         Entries("pieces only in A", only_a, lambda id: row(int(id), None)),
