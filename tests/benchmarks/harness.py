@@ -19,6 +19,7 @@ An area is a module here with a function `run(bench)`:
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -61,6 +62,10 @@ class Job:
     commands: tuple
     statuses: tuple = (0,)
     self_timed: bool = False
+
+    def on_one_core(self):
+        pinned = [shutil.which("taskset"), "--cpu-list", min(os.sched_getaffinity(0))]
+        return attrs.evolve(self, commands=tuple([*pinned, *command] for command in self.commands))
 
     def __add__(self, other):
         return attrs.evolve(
