@@ -100,6 +100,12 @@ def test_a_dropped_character_is_in_no_span():
     assert spans(side_of(model("smol")), ["a\x04b", "ab"])[0] == [(0, 1, 1), (2, 3, 1)]
 
 
+def test_an_unknown_letter_and_mark_do_not_swallow_a_known_mark():
+    side = side_of(needs.hub_file("FacebookAI/xlm-roberta-base", "tokenizer.json"))
+    [found] = spans(side, ["\u0f56\u0f71\u0f7c"])
+    assert [span for span in found if span[1] > span[0]] == [(0, 6, 1), (6, 9, 1)]
+
+
 def test_a_minimal_tokenizer_that_normalises():
     toy = Toy("caf", "é", form="NFC", before=[BOS], after=[EOS])
     assert spans(side_of(toy), ["cafe\u0301 ü", "<s>a"]) == [

@@ -1,6 +1,7 @@
 """Folding a batch as its tokenizer would, while remembering where each folded byte came from."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from typing import Any
@@ -123,9 +124,12 @@ def _fuse_sequences(units: _Units, text: str, whole_texts: list[str], folds: Fol
 
 
 def _differs(whole: Fold, parts: list[Fold]) -> bool:
-    spelling = b"".join([part.spelling for part in parts]).strip(WHITESPACE)
-    is_swallowed = UNKNOWN in spelling and all(part.joins for part in parts)
-    return whole.spelling != (UNKNOWN if is_swallowed else spelling)
+    """Whether it folds otherwise than its parts do, once each unknown has swallowed those that join it."""
+    spelling = b""
+    for joins, run in itertools.groupby(parts, lambda part: part.joins):
+        joined = b"".join([part.spelling for part in run])
+        spelling += UNKNOWN if joins and UNKNOWN in joined else joined
+    return whole.spelling != spelling.strip(WHITESPACE)
 
 
 @functools.cache
