@@ -63,6 +63,11 @@ def report_schema() -> dict[str, Any]:
         [SavedReport, *FIGURE_TYPES.values()], schema_hook=lambda _: reference
     )
     definitions["SavedReport"]["properties"]["schema"] = {"const": SCHEMA_VERSION}
+    # A default is for a plugin's convenience. The writer gives every key, so programs may rely on each.
+    for definition in definitions.values():
+        definition["required"] = list(definition["properties"])
+        for described in definition["properties"].values():
+            described.pop("default", None)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
 
 
