@@ -18,6 +18,8 @@ class Loader:
     """Turns a source into an artifact of one `kind`.
 
     Without an `mldiff_claim` hook, it claims the sources with one of its `suffixes` or `schemes`.
+    A `partial` loader picks its artifact out of a file that may hold more, so equal artifacts do not
+    make two files of a folder the same.
     """
 
     name: str
@@ -25,6 +27,7 @@ class Loader:
     help: str = ""
     suffixes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
     schemes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    partial: bool = False
 
 
 @attrs.frozen

@@ -13,7 +13,7 @@ import attrs
 
 from mldiff._claims import best_aligners, claim_inputs, pick_aligner
 from mldiff._context import Context
-from mldiff._declarations import Aligner, Format
+from mldiff._declarations import Aligner, Format, Loader
 from mldiff._errors import InputError, PluginError
 from mldiff._findings import checked_findings
 from mldiff._ignore import without_ignored
@@ -57,6 +57,10 @@ class Host:
             self._registry = self._registry.with_plugin(
                 plugin, name or getattr(plugin, "__name__", type(plugin).__name__)
             )
+
+    @property
+    def loaders(self) -> tuple[Loader, ...]:
+        return tuple(found.part for found in self._registry.loaders.values())
 
     @property
     def aligners(self) -> tuple[Aligner, ...]:

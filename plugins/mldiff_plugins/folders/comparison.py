@@ -61,9 +61,13 @@ def _compare_pair(a: Folder, b: Folder, name: str, context: Context) -> Report |
     try:
         if not context.host.aligners_for(*sources):
             return "The bytes differ, and no aligner takes this kind of file."
-        return context.host.compare(*sources, encoding=context.encoding)
+        report = context.host.compare(*sources, encoding=context.encoding)
     except InputError as error:
         return f"The bytes differ, and the comparison was refused: {error}"
+    partial_kinds = {loader.kind for loader in context.host.loaders if loader.partial}
+    if report.verdict == "same" and any(side.kind in partial_kinds for side in report.inputs):
+        return f"The bytes differ. Read as {report.inputs[0].kind} they agree, but the rest was not compared."
+    return report
 
 
 def _same_bytes(a: Path, b: Path) -> bool:

@@ -15,7 +15,9 @@ _LOADERS = {
     Loader("sentencepiece", TOKENIZER, "A SentencePiece .model, or a live processor."): "sentencepiece",
     Loader("gguf", TOKENIZER, "A GGUF file, or a live Llama, tokenized by llama.cpp."): "gguf",
     Loader("python", TOKENIZER, "A function from text to ids, or a live Tokenizer."): "functions",
-    Loader("ids", IDS, "Token ids: a list, array or tensor, JSON, .npy or pasted text."): "idlists",
+    Loader(
+        "ids", IDS, "Token ids: a list, array or tensor, JSON, .npy or pasted text.", partial=True
+    ): "idlists",
 }
 _READ_FILES = ("tokenizers", "sentencepiece", "gguf", "ids")
 _MODULES = {loader.name: module for loader, module in _LOADERS.items()}

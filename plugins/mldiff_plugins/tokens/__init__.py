@@ -30,7 +30,7 @@ def mldiff_describe() -> Plugin:
         ],
     )
     loaders = [
-        Loader("recording", RECORDING, 'JSON Lines of {"text", "ids"}, as a port of a tokenizer wrote them'),
+        Loader("recording", RECORDING, 'JSON Lines of {"text", "ids"}, as a port wrote them', partial=True),
         Loader("text-corpus", CORPUS, "A text file"),
         Loader("jsonl-corpus", CORPUS, "JSON Lines", _JSON_LINES),
         Loader("csv-corpus", CORPUS, "CSV or TSV with a header", (".csv", ".tsv", ".csv.gz", ".tsv.gz")),
@@ -44,7 +44,7 @@ def mldiff_describe() -> Plugin:
 @hookimpl
 def mldiff_claim(loader: str, source: Source) -> Claim | None:
     if loader == "recording":
-        return Claim.CONTENT if _is_recording(source) else None
+        return _recording_claim(source)
     if loader == "parquet-corpus":
         return Claim.CONTENT if source.head.startswith(b"PAR1\x15") else None
     last_resort = {
@@ -75,9 +75,9 @@ def _example(folder: Path) -> Example:
     return write_example(folder)
 
 
-def _is_recording(source: Source) -> bool:
+def _recording_claim(source: Source) -> Claim | None:
     if not source.head:
-        return False
+        return None
     from mldiff.toolkit.lines import head_text
 
     first, line_end, _ = head_text(source).lstrip().partition("\n")
@@ -85,4 +85,7 @@ def _is_recording(source: Source) -> bool:
     # A long first line may be cut off before its second key.
     is_cut_off = not line_end and not first.rstrip().endswith("}")
     is_likely = source.name.lower().endswith(_JSON_LINES) or bool(re.match(r'\{\s*"text"', first))
-    return len(keys) == 2 or (bool(keys) and is_cut_off and is_likely)
+    if len(keys) == 2 or (keys and is_cut_off and is_likely):
+        return Claim.CONTENT
+    # Reading it will name the field that is missing.
+    return Claim.FALLBACK if keys and source.name.lower().endswith(_JSON_LINES) else None

@@ -60,6 +60,20 @@ def test_files_on_one_side_or_not_compared_are_differences(old, new):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("config.json", '{"tokens": [1, 2], "rate": %d}'),
+        ("data.jsonl", '{"text": "a", "ids": [1], "label": %d}'),
+    ],
+)
+def test_equal_ids_do_not_vouch_for_the_rest_of_a_file(old, new, name, form):
+    (old / name).write_text(form % 1)
+    (new / name).write_text(form % 2)
+    report = mldiff.compare(old, new)
+    assert (report.verdict, listed(report)) == ("different", [("not_compared", name)])
+
+
 def test_changed_external_weights_are_explained(tmp_path):
     write_model(tmp_path / "a/model.onnx", external=True)
     write_model(tmp_path / "b/model.onnx", external=True, weight=3)
