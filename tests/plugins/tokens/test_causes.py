@@ -111,6 +111,19 @@ def test_a_hidden_stage_is_named_only_where_the_evidence_settles_it(fault, in_fu
     assert [cause.kind for cause in causes_of(faulty, lambda text: plain.encode(text).ids)] == [in_tokenizer]
 
 
+@pytest.mark.parametrize(
+    ("fault", "texts", "stage"),
+    [
+        (faults.nfc, ["cafe\u0301", "O\u0300's"], "normalizer"),
+        (faults.prefix_space, ["w", "Ţ", "\xa0"], "pre_tokenizer"),
+    ],
+)
+def test_a_step_that_a_function_skips_is_one_cause_whatever_it_affects(fault, texts, stage):
+    plain = edited(GPT2)
+    causes = causes_of(edited(GPT2, fault), lambda text: plain.encode(text).ids, texts)
+    assert [cause.kind for cause in causes] == [stage]
+
+
 def test_a_function_that_truncates_or_gives_foreign_ids():
     gpt2 = edited(GPT2)
     (cut,) = causes_of(gpt2, lambda text: gpt2.encode(text).ids[:8])

@@ -110,7 +110,7 @@ def _stripping_differently(a: Engine, b: Engine) -> list[str]:
 def _rewritten_text(a: View, b: View, sample: Sample) -> Cause | None:
     """The two models are not given the same text."""
     if a.words is None or b.words is None:
-        return None if a.spelling == b.spelling else _rewritten_unseen(a, b, sample)
+        return _rewritten_nearby(a, b) if a.spelling == b.spelling else _rewritten_unseen(a, b, sample)
     given_a, given_b = (b"".join(words).decode(errors="replace") for words in (a.words, b.words))
     topic = _space_topic(a, b, sample)
     # Where the short text begins and the document did not, a prefix space says nothing of the region.
@@ -128,7 +128,10 @@ def _rewritten_text(a: View, b: View, sample: Sample) -> Cause | None:
 def _space_topic(a: View, b: View, sample: Sample) -> str | None:
     """Whether one side has a space in front that is not in the text."""
     longer, shorter = sorted((a.spelling, b.spelling), key=len, reverse=True)
-    if not longer.startswith(b" ") or shorter.startswith(b" ") or sample.text[:1].isspace():
+    if not longer.startswith(b" ") or shorter.startswith(b" "):
+        return None
+    # Other whitespace may have been turned into that space, unless it is still there behind it.
+    if sample.text[:1].isspace() and not (shorter and longer[1:] == shorter):
         return None
     if sample.opens:
         return topics.PREFIX_SPACE
@@ -147,7 +150,9 @@ def _rewritten_unseen(a: View, b: View, sample: Sample) -> Cause | None:
         if seen.normalized is None:
             continue
         # A hidden side that leaves the text alone parts from the other where that one changes it.
-        is_untouched = hidden.spelling == hidden.kept(sample.text.encode())
+        is_untouched = hidden.spelling == hidden.kept(sample.text.encode()) or (
+            bool(is_rerun) and hidden.spell(hidden.all_ids) == hidden.kept(hidden.text.encode())
+        )
         if seen.normalized != seen.text and (is_untouched or _agrees_once_normalized(seen, hidden)):
             return Cause("normalizer", topics.rewriting(seen.text, seen.normalized) or "other characters")
         if is_untouched and topic in (topics.PREFIX_SPACE, topics.SPECIAL_SPACE, topics.WHITESPACE):
@@ -157,6 +162,16 @@ def _rewritten_unseen(a: View, b: View, sample: Sample) -> Cause | None:
     if is_legible and not topic and set(spelt_a) - set(spelt_b) and set(spelt_b) - set(spelt_a):
         topic = "ids that spell other text"
     return Cause("unknown", topic) if topic else _unknown(sample)
+
+
+def _rewritten_nearby(a: View, b: View) -> Cause | None:
+    """The region is spelt alike, and a hidden side splits it alike once its neighbours are normalized."""
+    for seen, hidden in ((a, b), (b, a)):
+        if seen.normalized not in (None, seen.text) and _agrees_once_normalized(seen, hidden):
+            return Cause(
+                "normalizer", topics.rewriting(seen.text, seen.normalized or "") or "other characters"
+            )
+    return None
 
 
 def _agrees_once_normalized(seen: View, hidden: View) -> bool:
