@@ -11,7 +11,8 @@ from mldiff._sources import Claim, Source
 
 # Above every claim that a loader can make for itself.
 _CHOSEN_BY_USER = max(Claim) + 1
-_SHOWN_CHARACTERS = 24
+_SHOWN_CHARACTERS = 32
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Claims:
@@ -60,19 +61,17 @@ class Claims:
 
     def guess(self) -> str:
         """What the source seems to be, as a clause for a message."""
-        strength, loaders = self.strongest()
-        if strength > Claim.FALLBACK:
-            return "it looks like " + " or ".join(sorted({loader.part.kind for loader in loaders}))
-        if self.source.scheme:
-            return f"there is no such file, and no loader takes this '{self.source.scheme}:' name"
-        if (
-            self.source.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            and self.source.encoding == "utf-8"
-        ):
+        source, (strength, loaders) = self.source, self.strongest()
+        if source.head.startswith(_UTF16_MARKS) and source.encoding == "utf-8":
             return "it is UTF-16 text, which needs --encoding utf-16"
-        if start := self.source.head.decode(self.source.encoding, "replace").strip("\ufeff \r\n"):
-            return f"no loader knows a file that starts with {start.splitlines()[0][:_SHOWN_CHARACTERS]!r}"
-        return "no loader recognises it"
+        text = source.head.decode(source.encoding, "replace").strip("\ufeff \r\n").partition("\n")[0].rstrip()
+        start = f"starts with {text[:_SHOWN_CHARACTERS]!r}" if text else ""
+        if strength > Claim.FALLBACK:
+            kinds = " or ".join(sorted({loader.part.kind for loader in loaders}))
+            return f"it looks like {kinds}" + (f" and {start}" if start and text.isprintable() else "")
+        if source.scheme:
+            return f"there is no such file, and no loader takes this '{source.scheme}:' name"
+        return f"no loader knows a file that {start}" if start else "no loader recognises it"
 
     def raise_failure(self) -> None:
         """A loader that failed to claim matters only when no other is left."""

@@ -52,7 +52,7 @@ def test_every_help_has_examples(cli, command):
         (["a.words", "b.words", "-o", "r.pdf"], "r.pdf: its suffix names no format"),
         (["a.words", "b.words", "-o", "none/r.json"], "there is no folder none"),
         (["a.words", "b.words", "--require", "differing>1"], "METRIC>=NUMBER"),
-        (["a.words", "."], "a.words (it looks like words)"),
+        (["a.words", "."], "a.words (it looks like words and starts with 'one two three four')"),
         (["a.words", "\x1b[2J\n"], r"\x1b[2J\n: no such file"),
     ],
 )

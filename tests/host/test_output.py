@@ -30,6 +30,14 @@ def test_an_input_is_never_overwritten_by_any_name(cli, link):
     assert Path("a.words").read_text() == "one two three four"
 
 
+def test_a_file_behind_standard_input_is_spared(site, tmp_path):
+    (tmp_path / "in.txt").write_text("one")
+    with (tmp_path / "in.txt").open() as file:
+        result = run_mldiff("words", "-", "words:two", "-o", file.name, stdin=file, cwd=site)
+    assert_refused(result, "is an input")
+    assert (tmp_path / "in.txt").read_text() == "one"
+
+
 def test_the_library_spares_inputs_too(host, tmp_path):
     (tmp_path / "a.words").write_text("one")
     with pytest.raises(mldiff.InputError, match="is an input"):

@@ -40,6 +40,11 @@ def test_gzip_that_is_cut_short_is_refused(source):
         lines.read_text(source(gzip.compress(b"text" * 100)[:-6]))
 
 
+def test_json_lines_may_hold_the_non_finite_numbers_that_python_writes(source):
+    line = rb"""{"text": "NaN \" -Infinity", "scores": [NaN, -Infinity, Infinity]}"""
+    assert list(lines.json_lines(source(line))) == [(1, {"text": 'NaN " -Infinity', "scores": [None] * 3})]
+
+
 def test_json_lines_keep_their_numbers_past_blank_lines(source):
     assert list(lines.json_lines(source(b'[1]\r\n \r\n\n{"a": 2}'))) == [(1, [1]), (4, {"a": 2})]
     with pytest.raises(InputError, match="file: line 3: "):

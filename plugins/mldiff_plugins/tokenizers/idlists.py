@@ -19,6 +19,8 @@ _WHOLE = re.compile(rf"{HEADING}{_LIST}(?:{_KEYWORD_ARGUMENTS})?[,;]?", re.IGNOR
 _UNDER_KEY = re.compile(rf"{ID_KEY}(?=[\[\w]){_LIST}(?P<next>,\s*\[)?", re.IGNORECASE)
 # Past all the leading ids, the first word that is none.
 _NOT_IDS = re.compile(r"(?:-?[0-9]{1,18}+(?:\s++|\Z))*+(\S{1,40})", re.ASCII)
+# A spreadsheet saves an empty row as its separators.
+_BLANK_ROW = re.compile(r"\n[,; \t\r]++(?=\n)")
 _SEPARATORS = str.maketrans(dict.fromkeys(",;\"'\xa0", " "))
 
 
@@ -50,6 +52,7 @@ def parse(text: str, name: str) -> IdArray:
     body = _body(text.strip(), name)
     if "..." in body or "…" in body:
         raise InputError(f"{name}: is abbreviated with '...', so ids are missing; print it with .tolist()")
+    body = _BLANK_ROW.sub("", body)
     if re.search(r"[,;]\s*+[,;]", body.rstrip(",; \t\r\n")):
         raise InputError(f"{name}: has an empty place between two separators, so an id may be missing")
     words = body.translate(_SEPARATORS).strip()

@@ -18,7 +18,7 @@ from mldiff._options import build_options
 from mldiff._output import spare_inputs
 from mldiff._report import Limit, Report
 
-_STANDARD_OUTPUT = "-"
+_STANDARD_STREAM = "-"
 
 
 @attrs.frozen
@@ -29,7 +29,7 @@ class Output:
     options: dict[str, Any]
 
     def write(self, report: Report) -> None:
-        if self.path != _STANDARD_OUTPUT:
+        if self.path != _STANDARD_STREAM:
             report.save(self.path, self.format.name, limit=self.limit, **self.options)
             return
         stream = sys.stdout if self.format.terminal else sys.stdout.buffer
@@ -43,14 +43,17 @@ class Output:
 
 
 def plan_outputs(host: Host, context: click.Context, inputs: Iterable[object] = ()) -> list[Output]:
-    paths = context.params["output"] or (_STANDARD_OUTPUT,)
-    input_paths = [Path(given) for given in inputs if isinstance(given, str) and os.path.lexists(given)]
+    paths = context.params["output"] or (_STANDARD_STREAM,)
+    names = [given for given in inputs if isinstance(given, str)]
+    input_paths = [Path(name) for name in names if os.path.lexists(name)]
+    if _STANDARD_STREAM in names:
+        input_paths.append(Path("/dev/stdin"))  # The shell may have redirected it from a file.
     outputs = []
     for path in paths:
         chosen = _format(host, path, context.params["format"], only=len(paths) == 1)
         options = given_options(context, chosen.options, f"{chosen.name}_")
         build_options(chosen.name, chosen.options, options)
-        if path != _STANDARD_OUTPUT:
+        if path != _STANDARD_STREAM:
             _check_writable(Path(path), input_paths)
         outputs.append(Output(path, chosen, context.params["limit"], options))
     return outputs
@@ -59,7 +62,7 @@ def plan_outputs(host: Host, context: click.Context, inputs: Iterable[object] = 
 def write_outputs(report: Report, outputs: list[Output]) -> None:
     for output in outputs:
         output.write(report)
-    if all(output.path != _STANDARD_OUTPUT for output in outputs):
+    if all(output.path != _STANDARD_STREAM for output in outputs):
         problem = report.problems[0].message if report.problems else ""
         tell(f"{report.verdict}: {report.headline} {problem}".rstrip())
 
@@ -67,7 +70,7 @@ def write_outputs(report: Report, outputs: list[Output]) -> None:
 def _format(host: Host, path: str, named: str | None, *, only: bool) -> Format:
     """`-f` decides for a single output. Among several, it serves those that no suffix decides."""
     fallback = host.format(named.lower()) if named else None
-    if path == _STANDARD_OUTPUT or (only and fallback):
+    if path == _STANDARD_STREAM or (only and fallback):
         return fallback or host.format("text")
     try:
         return host.format_for(path)

@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from mldiff import InputError, Source
@@ -17,6 +17,7 @@ MAX_TEXT_CHARACTERS = 1 << 28
 _BLOCK_BYTES = 1 << 18
 _HEAD_BYTES = 1 << 13
 _GZIP_MAGIC = b"\x1f\x8b"
+_STRING_OR_NON_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _JSON_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
 
 
@@ -142,17 +143,30 @@ def read_lines(source: Source | Stream) -> Iterator[str]:
 
 def json_lines(source: Source, record: Any = Any) -> Iterator[tuple[int, Any]]:
     """The number and value, as the msgspec type `record`, of each line of JSON Lines that is not blank."""
-    import msgspec  # Claims use this module, and must stay light.
-
-    decode = msgspec.json.Decoder(record).decode
+    decode = json_decoder(record)
     for number, line in enumerate(read_lines(source), 1):
         if line.isspace():
             continue
         try:
             value = decode(line)
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{source.name}: line {number}: {json_fault(line, error)}") from error
         yield number, value
+
+
+def json_decoder(record: Any = Any) -> Callable[[str], Any]:
+    """Decodes JSON as the msgspec type `record`. The NaN and Infinity that Python writes become null."""
+    import msgspec  # Claims use this module, and must stay light.
+
+    strict = msgspec.json.Decoder(record).decode
+
+    def decode(text: str) -> Any:
+        try:
+            return strict(text)
+        except msgspec.DecodeError:
+            return strict(_STRING_OR_NON_FINITE.sub(lambda found: found[1] or "null", text))
+
+    return decode
 
 
 def json_fault(line: str, error: Exception) -> str:

@@ -118,3 +118,8 @@ def test_live_ids():
 @pytest.mark.tokenizers0
 def test_what_a_transformers_tokenizer_returns():
     assert load(needs.module("transformers").BatchEncoding({"input_ids": [[1, 2]]}), "ids").tolist() == [1, 2]
+
+
+def test_an_empty_row_of_a_spreadsheet_is_no_missing_id(tmp_path):
+    (tmp_path / "ids.csv").write_bytes(b"1;\r\n2;\r\n;\r\n3;\r\n")
+    assert mldiff.compare(tmp_path / "ids.csv", [1, 2, 3]).verdict == "same"

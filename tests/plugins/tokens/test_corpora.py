@@ -203,3 +203,15 @@ def test_a_document_past_the_limit_is_refused(tmp_path, monkeypatch, name, line,
     monkeypatch.setattr(linefiles, "MAX_DOCUMENT_BYTES", 100_000)
     with pytest.raises(mldiff.InputError, match="past the limit of 100,000 bytes"):
         read(write(tmp_path / name, line * 200_000), split=split)
+
+
+def test_a_json_array_is_refused_by_name(tmp_path):
+    (tmp_path / "c.json").write_text('[{"text": "a"}, {"text": "b"}]')
+    with pytest.raises(mldiff.InputError, match=r"c\.json: is one JSON array"):
+        mldiff.compare(Toy(), Toy(), corpus=tmp_path / "c.json", field="text")
+
+
+def test_a_recording_without_ids_names_the_field(tmp_path):
+    (tmp_path / "port.jsonl").write_text('{"text": "a"}\n')
+    with pytest.raises(mldiff.InputError, match=r"port\.jsonl: line 1: .*ids"):
+        mldiff.compare(Toy(), tmp_path / "port.jsonl", using="tokens")

@@ -8,7 +8,7 @@ import attrs
 import msgspec
 
 from mldiff import InputError, Source
-from mldiff.toolkit.lines import head_text, json_lines, read_text
+from mldiff.toolkit.lines import head_text, json_decoder, json_lines, read_text
 
 # An array of objects, or a first line that leaves a bracket open, as pretty-printed JSON does.
 _ONE_DOCUMENT = re.compile(r"\s*(\[\s*[{\[]|[^\n]*[{\[,][ \t]*\r?\n[ \t]+\S|[{\[]\s*\n)")
@@ -27,7 +27,7 @@ def numbered_records(log: Any, name: str) -> Iterator[tuple[int, msgspec.Raw]]:
     if not _ONE_DOCUMENT.match(head_text(log.source)):
         return json_lines(log.source, msgspec.Raw)
     try:
-        return _encoded(msgspec.json.decode(read_text(log.source)), name)
+        return _encoded(json_decoder()(read_text(log.source)), name)
     except msgspec.DecodeError as error:
         raise InputError(f"{name}: {error}") from error
     except RecursionError as error:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import attrs
-import msgspec
 
 from mldiff import InputError, Source
 from mldiff.toolkit.lines import (
@@ -16,6 +15,7 @@ from mldiff.toolkit.lines import (
     Stream,
     head_text,
     is_plain_utf8,
+    json_decoder,
     json_fault,
     not_text,
     open_utf8,
@@ -116,8 +116,10 @@ class TextFile(_LineFile):
 
     def as_records(self) -> "JsonLines | CsvFile":
         """What a file with no telling suffix must be, given that it has fields."""
-        is_json = head_text(self.source).lstrip().startswith("{")
-        return JsonLines(self.source) if is_json else CsvFile(self.source)
+        start = head_text(self.source).lstrip()
+        if start.startswith("["):
+            raise InputError(f"{self.source.name}: is one JSON array; write one record on each line instead")
+        return JsonLines(self.source) if start.startswith("{") else CsvFile(self.source)
 
 
 @attrs.frozen
@@ -178,13 +180,13 @@ def _whole(_: Lines, data: bytes) -> list[str]:
 
 def _field_values(field: str, lines: Lines, data: bytes) -> list[str]:
     texts = []
-    decode = msgspec.json.Decoder(dict[str, Any]).decode
+    decode = json_decoder(dict[str, Any])
     for index, line in enumerate(_lines(lines, data)):
         if line.isspace():
             continue
         try:
             texts.append(text_of(decode(line), field))
-        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{lines.name}: line {lines.line_number(index)}: {json_fault(line, error)}"
             ) from error
