@@ -4,15 +4,11 @@ import contextlib
 import gc
 from collections.abc import Iterator, Sequence
 
-from mldiff import Change, Context, Findings, Problem, Section
+from mldiff import Change, Context, Findings, Problem, Section, Table
 from mldiff.toolkit.numbers import count
-from mldiff_plugins.onnx.explain.constants import weight_section
 from mldiff_plugins.onnx.explain.cosmetics import cosmetic_rows
 from mldiff_plugins.onnx.explain.interface import interface_rows
-from mldiff_plugins.onnx.explain.nodes import node_rows
-from mldiff_plugins.onnx.explain.rewrites import rewrite_rows
 from mldiff_plugins.onnx.explain.settings import setting_rows
-from mldiff_plugins.onnx.explain.tables import count_tables
 from mldiff_plugins.onnx.options import Options
 from mldiff_plugins.onnx.storage.model import Model
 from mldiff_plugins.onnx.structure.indexing import index_models
@@ -60,9 +56,10 @@ def _findings(matching: Matching, strict: bool) -> Findings:
     ):
         names = [row for row in cosmetics if row.kind == "name"]
         cosmetics = [row for row in cosmetics if row.kind != "name"]
-    differences = _differences(matching, names)
+    rewrites, nodes, weights, tables = _graph_changes(matching)
+    differences = _differences(matching, rewrites, nodes, weights, names)
     cosmetic = Section("cosmetic", "Cosmetic", cosmetics, decides=strict)
-    counts = Section("counts", "Counts", decides=False, figures=count_tables(matching))
+    counts = Section("counts", "Counts", decides=False, figures=tables)
     metrics = {
         "nodes_a": matching.a.node_count,
         "nodes_b": matching.b.node_count,
@@ -73,9 +70,22 @@ def _findings(matching: Matching, strict: bool) -> Findings:
     return Findings(headline, metrics, [*differences, counts, cosmetic], problems)
 
 
-def _differences(matching: Matching, names: list[Change]) -> list[Section]:
-    interface, rewrites, nodes = interface_rows(matching), rewrite_rows(matching), node_rows(matching)
-    weights, settings = weight_section(matching), setting_rows(matching.a, matching.b)
+def _graph_changes(matching: Matching) -> tuple[list[Change], list[Change], Section, list[Table]]:
+    """Graphs that are the same need none of these modules, which take longer to import than to run."""
+    if matching.proved:
+        return [], [], Section("weights", "Weights"), []
+    from mldiff_plugins.onnx.explain.constants import weight_section
+    from mldiff_plugins.onnx.explain.nodes import node_rows
+    from mldiff_plugins.onnx.explain.rewrites import rewrite_rows
+    from mldiff_plugins.onnx.explain.tables import count_tables
+
+    return rewrite_rows(matching), node_rows(matching), weight_section(matching), count_tables(matching)
+
+
+def _differences(
+    matching: Matching, rewrites: list[Change], nodes: list[Change], weights: Section, names: list[Change]
+) -> list[Section]:
+    interface, settings = interface_rows(matching), setting_rows(matching.a, matching.b)
     opsets = [row for row in settings if row.kind == "opset"]
     # The verdict is the proof's, whether or not the rows account for it.
     if matching.proved is False and not any([interface, rewrites, nodes, weights.total, opsets]):

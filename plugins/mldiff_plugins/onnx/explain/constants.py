@@ -23,8 +23,7 @@ Pair = tuple[Weight, Weight]
 
 
 def weight_section(matching: Matching) -> Section:
-    changed = {} if matching.proved else _changed(matching)
-    unused = [] if matching.proved else list(_unused(matching))
+    changed, unused = _changed(matching), list(_unused(matching))
     if not changed and not unused:
         return Section("weights", "Weights")
     from mldiff_plugins.onnx.weights.section import weights_section

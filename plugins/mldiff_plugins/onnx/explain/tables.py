@@ -12,8 +12,7 @@ _LAYER_NUMBER = re.compile(r"(?<=[._/])\d+(?=[./]|$)")
 
 
 def count_tables(matching: Matching) -> list[Table]:
-    tables = [] if matching.proved else [_operator_table(matching), _module_table(matching)]
-    return [table for table in tables if table.rows]
+    return [table for table in (_operator_table(matching), _module_table(matching)) if table.rows]
 
 
 def _operator_table(matching: Matching) -> Table:

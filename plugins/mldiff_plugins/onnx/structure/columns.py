@@ -49,7 +49,10 @@ def _remainders(columns: Any, end: Any) -> list[bytes]:
     for field in columns.DESCRIPTOR.fields:
         columns.ClearField(field.name)
     rest: bytes = columns.SerializeToString()
-    return rest.split(end.SerializeToString())[:-1]
+    remainders = rest.split(end.SerializeToString())[:-1]
+    # Most are alike. Sharing one object among those saves memory, and makes them quick to compare.
+    shared: dict[bytes, bytes] = {}
+    return list(map(shared.setdefault, remainders, remainders))
 
 
 def _columns_type(message_type: Any, *names: str) -> Any:

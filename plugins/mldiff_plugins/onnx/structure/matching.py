@@ -25,8 +25,9 @@ class Matching:
             partners = self.proved = None
         self.partner_of_a = partners or match(a, b)
         self.partner_of_b = [UNPAIRED] * len(b)
-        for x, y in self.pairs():
-            self.partner_of_b[y] = x
+        for x, y in enumerate(self.partner_of_a):
+            if y != UNPAIRED:
+                self.partner_of_b[y] = x
         self.unsettled: list[tuple[int, int]] = []
         """The pairs whose labels or operands differ in any way, in A's order."""
         self.regions: list[Region] = []

@@ -4,7 +4,6 @@ import pytest
 from onnx import helper, numpy_helper
 
 import mldiff
-from mldiff_plugins.onnx import compare as comparing
 from mldiff_plugins.onnx.structure import proof
 from mldiff_plugins.onnx.structure.graph import Graph
 from tests.plugins.onnx.editing import copy, scramble
@@ -120,8 +119,13 @@ def test_a_search_that_is_given_up_is_inconclusive(monkeypatch):
 def test_same_never_rests_on_a_hash_or_on_the_rows(case, monkeypatch):
     monkeypatch.setattr(Graph, "hash_forward", lambda self, keys: [0] * len(self))
     monkeypatch.setattr(proof, "_census", lambda graph, keys: [])
-    for name in ("interface_rows", "rewrite_rows", "node_rows", "setting_rows"):
-        monkeypatch.setattr(comparing, name, lambda *_: [])
+    for name in (
+        "compare.interface_rows",
+        "compare.setting_rows",
+        "explain.rewrites.rewrite_rows",
+        "explain.nodes.node_rows",
+    ):
+        monkeypatch.setattr(f"mldiff_plugins.onnx.{name}", lambda *_: [])
     assert compare(*CHANGES[case][:2]).verdict == "different"
 
 
