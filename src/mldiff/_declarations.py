@@ -77,21 +77,16 @@ class Format:
     terminal: bool = False
 
 
-def _all_of(part: type) -> Any:
-    return attrs.validators.deep_iterable(attrs.validators.instance_of(part))
-
-
 @attrs.frozen(kw_only=True)
 class Plugin:
     """What `mldiff_describe` returns. `api` is the version of the plugin interface that it needs."""
 
     api: int = 1
-    loaders: tuple[Loader, ...] = attrs.field(
-        default=(), converter=tuple[Loader, ...], validator=_all_of(Loader)
-    )
-    aligners: tuple[Aligner, ...] = attrs.field(
-        default=(), converter=tuple[Aligner, ...], validator=_all_of(Aligner)
-    )
-    formats: tuple[Format, ...] = attrs.field(
-        default=(), converter=tuple[Format, ...], validator=_all_of(Format)
-    )
+    loaders: tuple[Loader, ...] = attrs.field(default=(), converter=tuple[Loader, ...])
+    aligners: tuple[Aligner, ...] = attrs.field(default=(), converter=tuple[Aligner, ...])
+    formats: tuple[Format, ...] = attrs.field(default=(), converter=tuple[Format, ...])
+
+    def __attrs_post_init__(self) -> None:
+        for parts, expected in ((self.loaders, Loader), (self.aligners, Aligner), (self.formats, Format)):
+            if not all(isinstance(part, expected) for part in parts):
+                raise TypeError(f"expected a list of mldiff.{expected.__name__}")

@@ -29,6 +29,7 @@ BROKEN = {
     "unmarked": ("def mldiff_describe(): ...", "lacks the @mldiff.hookimpl decorator"),
     "undescribed": (f"{HOOK}def mldiff_align(): ...", "no mldiff_describe hook"),
     "wrongtype": (f"{HOOK}def mldiff_describe(): return {{}}", "returned dict, not mldiff.Plugin"),
+    "parts": (describing("aligners=['x']"), "expected a list of mldiff.Aligner"),
     "future": (describing("api=99"), "needs plugin API 99"),
     "unimplemented": (describing("aligners=[mldiff.Aligner('x', 'x')]"), "has no mldiff_align hook"),
     "aaa": (

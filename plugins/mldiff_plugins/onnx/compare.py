@@ -50,14 +50,14 @@ def _without_collection() -> Iterator[None]:
 
 def _findings(matching: Matching, strict: bool) -> Findings:
     cosmetics, names = cosmetic_rows(matching), []
-    # Training graphs and sharding refer to inner values by name, so there a name carries meaning.
-    if any(
-        side.model.proto.training_info or side.model.proto.configuration for side in (matching.a, matching.b)
-    ):
+    if _refers_to_inner_names(matching.a.model) or _refers_to_inner_names(matching.b.model):
         names = [row for row in cosmetics if row.kind == "name"]
         cosmetics = [row for row in cosmetics if row.kind != "name"]
     rewrites, nodes, weights, tables = _graph_changes(matching)
     differences = _differences(matching, rewrites, nodes, weights, names)
+    if any(section.total for section in differences):
+        # That the files are not written alike is then no news.
+        cosmetics = [row for row in cosmetics if row.kind != "encoding"]
     cosmetic = Section("cosmetic", "Cosmetic", cosmetics, decides=strict)
     counts = Section("counts", "Counts", decides=False, figures=tables)
     metrics = {
@@ -68,6 +68,11 @@ def _findings(matching: Matching, strict: bool) -> Findings:
     problems = [_UNDECIDED] if matching.proved is None else []
     headline = _headline(metrics["nodes_a"], metrics["nodes_b"], differences, cosmetic)
     return Findings(headline, metrics, [*differences, counts, cosmetic], problems)
+
+
+def _refers_to_inner_names(model: Model) -> bool:
+    """Training graphs and sharding do, so there a name carries meaning."""
+    return bool(model.proto.training_info or model.proto.configuration)
 
 
 def _graph_changes(matching: Matching) -> tuple[list[Change], list[Change], Section, list[Table]]:

@@ -102,3 +102,9 @@ def test_the_cut_reaches_the_node_that_amplifies_a_small_error(tmp_path):
     assert culprits(report) == ["s"]
     again = run(tmp_path / "a.onnx", tmp_path / "b.onnx", inputs=tmp_path / "inputs.npz")
     assert (again.verdict, culprits(again)) == ("different", ["s"])
+
+
+def test_the_headline_names_a_node_that_only_b_has():
+    form = "g (float[2, 4] x) => (float[2, 4] y) {{ t = Relu(x) {} }}"
+    report = run(model(form.format("y = Neg(t)")), model(form.format("u = Exp(t) y = Neg(u)")))
+    assert "Exp u" in report.headline

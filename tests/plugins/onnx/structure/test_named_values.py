@@ -29,3 +29,11 @@ def test_swapping_two_inner_names(field, verdict):
     a, b = trained_on_p("p", "q", field), trained_on_p("q", "p", field)
     assert mldiff.compare(a, b).verdict == verdict
     assert mldiff.compare(a, a).verdict == "same"
+
+
+def test_changed_metadata_is_not_also_a_cosmetic_row():
+    a, b = trained_on_p("p", "q", None), trained_on_p("p", "q", None)
+    b.metadata_props.add(key="licence", value="MIT")
+    assert [(section.id, section.total) for section in mldiff.compare(a, b).sections if section.total] == [
+        ("model", 1)
+    ]

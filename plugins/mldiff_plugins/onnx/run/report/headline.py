@@ -44,4 +44,7 @@ def _origin(places: Sequence[Change]) -> str:
 def _named(row: Change) -> str:
     operator, width = row.data["op_a"], len(row.data["nodes_a"])
     name = row.where if operator in row.where else f"{operator} {row.where}"
-    return name if width == 1 else f"the {width:,} nodes up to {name}"
+    if width > 1:
+        return f"the {width:,} nodes up to {name}"
+    # A's node may be innocent, as when B only has one more after it.
+    return name if row.data["op_b"] == operator else f"{name} (in B, {row.data['op_b']} {row.data['node_b']})"
