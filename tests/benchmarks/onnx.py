@@ -43,7 +43,7 @@ def run(bench):
 
 
 def real_models(bench, row):
-    minilm, targets = models.minilm_path(), {"speedup": 2, "memory_share": 0.5}
+    minilm, targets = models.minilm_path(), {"speedup": 2, "memory_share": 0.5, "runs": 7}
     if bench.wanted(label := "MiniLM, 90 MB, against onnxruntime's optimisation"):
         row(label, minilm, models.optimised(minilm, "extended", bench.folder), **targets)
     if bench.wanted(label := "MiniLM against a renamed and reordered copy"):

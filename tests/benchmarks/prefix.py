@@ -95,9 +95,15 @@ def run(bench):
         peer = bench.peer("llmtrafficlens", "llmtrafficlens==0.13.4")
         return peer.program("llmtrafficlens", "profile", log, "--format", "mooncake")
 
+    def simulator(log):
+        peer = bench.peer("kvcache-simulator", "kvcache-simulator==0.1.3")
+        settings = ["--model", "glm-5.2", "--block-size", 512, "--policies", "lru"]
+        return peer.program("kvcache-simulator", "run", "--trace", log, *settings)
+
     lines = needs.shared_file("mooncake_conversation_trace.jsonl").read_text().splitlines()
     trace = list(map(json.loads, lines))
     usual = log_row("The Mooncake trace", trace, peer=llmtrafficlens, speedup=2, runs=5)
+    log_row("The Mooncake trace, for its LRU curve", trace, peer=simulator, runs=3)
     copies = (
         request | {"hash_ids": [id_ + copy * 10**6 for id_ in request["hash_ids"]]}
         for copy, request in itertools.product(range(10), trace)

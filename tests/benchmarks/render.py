@@ -49,7 +49,7 @@ def _library(bench, format):
     label = f"A million changes as {format}; floor: a thousand"
     bench.row(label, rendering(10**6), floor=rendering(1000), floor_ratio=1.5)
     usual = bench.row(f"Every row of 1,000 as {format}", rendering(1000, "all"))
-    bench.row(f"Every row of 10,000 as {format}", rendering(10_000, "all"), tenfold_of=usual, runs=1)
+    bench.row(f"Every row of 10,000 as {format}", rendering(10_000, "all"), tenfold_of=usual)
 
 
 def _command_line(bench):
