@@ -93,9 +93,9 @@ class LlamaCpp(TabledEngine):
         ids = (ctypes.c_int32 * room)()
         count = self._library.llama_tokenize(self._vocab, text, len(text), ids, room, special_tokens, True)
         # A negative count is the room that is needed.
-        return (
-            self._tokenize(text, special_tokens, -count) if count < 0 else np.frombuffer(ids, np.int32, count)
-        )
+        if count < 0:
+            return self._tokenize(text, special_tokens, -count)
+        return np.frombuffer(memoryview(ids), np.int32, count)
 
     def read_tables(self) -> Tables:
         texts = self._texts

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -92,7 +92,7 @@ class HuggingFace(TabledEngine):
         encodings = self._encodings(texts, special_tokens)
         # An array costs more to set up than a short list does to read.
         if COMPILES and sum(map(len, encodings)) > 32 * len(encodings):
-            return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
+            return [cast(Ids, np.from_dlpack(encoding.ids_dlpack)) for encoding in encodings]
         return [encoding.ids for encoding in encodings]
 
     def _encodings(self, texts: Sequence[str], special_tokens: bool) -> Any:

@@ -155,7 +155,8 @@ def _tokens_before(bounds: Ints, tokens: Tokens, lexicon: Lexicon) -> Ints:
     # A prefix space has no width, and counts with what follows it.
     ends = np.maximum(tokens.ends, tokens.starts + 1)
     uncounted = ends[lexicon.is_special.take(tokens.rows) | (tokens.rows == SEPARATOR_ROW)]
-    return ends.searchsorted(bounds, "right") - uncounted.searchsorted(bounds, "right")
+    counts: Ints = ends.searchsorted(bounds, "right") - uncounted.searchsorted(bounds, "right")
+    return counts
 
 
 @functools.cache
