@@ -132,10 +132,6 @@ class Graph:
     def node_names(self) -> list[str | None]:
         return [proto.name if type(proto) is NodeProto else None for proto in self.protos]
 
-    def main_nodes(self) -> list[NodeProto]:
-        nodes = self.bodies[MAIN].nodes
-        return [self.protos[vertex] for vertex in self.order if vertex in nodes]
-
     def is_commutative(self, vertex: int) -> bool:
         return self.commutative[self.labels[vertex]]
 

@@ -39,10 +39,6 @@ class Engine:
     def block_bytes(self) -> int:
         return WIDTH if self.trace else WIDTH * self.block
 
-    @property
-    def unbounded(self) -> bool:
-        return self.capacity is None and self.evicts != "slots"
-
     def stored(self, tokens: Tokens) -> bytes:
         """The whole blocks that a request leaves in the cache."""
         if self.trace:
