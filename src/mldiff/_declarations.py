@@ -9,7 +9,7 @@ import attrs
 API_VERSION = 1
 
 
-def _strings(given: str | Iterable[str]) -> tuple[str, ...]:
+def as_strings(given: str | Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
@@ -25,8 +25,8 @@ class Loader:
     name: str
     kind: str
     help: str = ""
-    suffixes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
-    schemes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    suffixes: tuple[str, ...] = attrs.field(default=(), converter=as_strings)
+    schemes: tuple[str, ...] = attrs.field(default=(), converter=as_strings)
     partial: bool = False
 
 
@@ -50,11 +50,11 @@ class Aligner:
     """
 
     name: str
-    kinds: tuple[str, ...] = attrs.field(converter=_strings)
+    kinds: tuple[str, ...] = attrs.field(converter=as_strings)
     help: str = ""
     options: type | None = None
     example: Callable[[Path], Example] | None = None
-    usage: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    usage: tuple[str, ...] = attrs.field(default=(), converter=as_strings)
     inputs: tuple[str, str] = ("A", "B")
     one_input: bool = False
     automatic: bool = True
@@ -70,7 +70,7 @@ class Format:
     """
 
     name: str
-    suffixes: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    suffixes: tuple[str, ...] = attrs.field(default=(), converter=as_strings)
     help: str = ""
     options: type | None = None
     saved_whole: bool = False

@@ -13,7 +13,7 @@ import attrs
 
 from mldiff._claims import best_aligners, claim_inputs, pick_aligner
 from mldiff._context import Context
-from mldiff._declarations import Aligner, Format, Loader
+from mldiff._declarations import Aligner, Format, Loader, as_strings
 from mldiff._errors import InputError, PluginError
 from mldiff._findings import checked_findings
 from mldiff._ignore import without_ignored
@@ -46,7 +46,7 @@ class Host:
         self._lock = threading.Lock()
         self._registry = Registry()
         self._registry.discover(
-            {*_listed(disable), *os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split()}
+            {*as_strings(disable), *os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split()}
         )
         for plugin in plugins:
             self.register(plugin)
@@ -110,7 +110,7 @@ class Host:
         `using` names the aligner, which is otherwise picked from what the sources are, and `options`
         are that aligner's. Bad input raises `InputError`. If a plugin fails, the report is `inconclusive`.
         """
-        loader_names = _listed(loader)
+        loader_names = as_strings(loader)
         context = Context(self, self._registry, _text_encoding(encoding), loader_names)
         aligner = self._registry.find(self._registry.aligners, "aligner", using) if using else None
         context.sources = sources = tuple(map(context.source, (a,) if b is None else (a, b)))
@@ -127,7 +127,7 @@ class Host:
                 *(context._load(side, aligner.part.kinds) for side in claims), strict=True
             )
             findings = without_ignored(
-                self._align(aligner, artifacts, built_options, context), _listed(ignore)
+                self._align(aligner, artifacts, built_options, context), as_strings(ignore)
             )
         except OSError as error:
             raise InputError.from_os_error(error) from error
@@ -179,10 +179,6 @@ class Host:
             context=context,
         )
         return checked_findings(found, self._registry, aligner.owner)
-
-
-def _listed(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _text_encoding(name: str) -> str:

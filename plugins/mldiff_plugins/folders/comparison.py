@@ -7,6 +7,7 @@ from pathlib import Path
 import attrs
 
 from mldiff import Change, Context, Findings, InputError, Piece, Problem, Report, Section, Source, Table
+from mldiff.toolkit.numbers import count
 from mldiff_plugins.folders.listing import Folder
 
 _CHUNK_BYTES = 1 << 20
@@ -86,7 +87,7 @@ def _size(folder: Folder, name: str) -> Piece:
 
 
 def _headline(total: int, differing: int, reports: dict[str, Report]) -> str:
-    files = f"{total:,} file{'s' * (total != 1)}"
+    files = count(total, "file")
     if differing:
         return f"{differing:,} of {files} differ{'s' * (differing == 1)}."
     if any(report.problems for report in reports.values()):
